@@ -1,0 +1,1 @@
+"""Source in; signatures, accesses and generated source out. Needs no device."""

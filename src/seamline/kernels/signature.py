@@ -1,0 +1,56 @@
+"""What the rest of Seamline knows about a kernel: its parameters, and how it uses them."""
+
+from __future__ import annotations
+
+import enum
+from dataclasses import dataclass
+
+
+class Access(enum.Enum):
+    """How a command uses a view. An access always covers the whole view."""
+
+    UNUSED = "unused"
+    READ = "read"
+    WRITE = "written"  # possibly in part, so the old contents still matter
+    READ_WRITE = "read and written"
+    OVERWRITE = "overwritten"  # the old contents may be discarded
+
+    def __init__(self, text: str) -> None:
+        self.reads = "read" in text
+        self.writes = "written" in text
+
+
+class ParameterKind(enum.Enum):
+    POINTER = "pointer"  # to global or constant memory: takes a buffer
+    LOCAL = "local"  # to local memory: takes `sl.local(nbytes)`
+    VALUE = "value"
+
+
+@dataclass(frozen=True, slots=True)
+class ValueType:
+    """A C type, as far as the host must know it to check and pack an argument."""
+
+    name: str  # for messages: "float4", "struct particle"
+    size: int  # 0 for void and incomplete types
+    alignment: int
+    scalar: str | None = None  # NumPy's name for one lane; None for void, structs and unions
+    lanes: int = 1  # as declared: a float3 has three lanes, and the size of four
+
+
+@dataclass(frozen=True, slots=True)
+class Parameter:
+    name: str
+    kind: ParameterKind
+    type: ValueType  # of the pointee, for pointers
+    access: Access = Access.READ_WRITE
+    alignment: int = 1  # the strictest that the kernel's loads and stores ask of this pointer
+
+
+@dataclass(frozen=True, slots=True)
+class Signature:
+    name: str
+    parameters: tuple[Parameter, ...]
+    required_local_size: tuple[int, int, int] | None = None
+    # False only if the kernel provably has no barrier, local memory or work-group query.
+    # Such a kernel cannot tell how its launch is cut into groups.
+    uses_groups: bool = True
