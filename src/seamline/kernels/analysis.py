@@ -1,0 +1,103 @@
+"""Everything that can be learnt from OpenCL C source without a device."""
+
+from __future__ import annotations
+
+import dataclasses
+from contextlib import closing, suppress
+from dataclasses import dataclass, field
+
+from seamline.kernels import datatypes as dt
+from seamline.kernels import syntax, usage
+from seamline.kernels.frontend.declarations import Kernel, Program, find_kernels
+from seamline.kernels.frontend.directives import Contraction, depends_on_driver
+from seamline.kernels.frontend.parse import ParsedSource, Unsupported
+from seamline.kernels.frontend.sites import Site, find_sites
+from seamline.kernels.signature import Parameter, ParameterKind, Signature, ValueType
+from seamline.kernels.source import Source
+
+
+@dataclass(frozen=True, slots=True)
+class Analysis:
+    signatures: dict[str, Signature]  # of the kernels whose parameters clang understood
+    errors: tuple[str, ...]  # clang's, each quoting the user's line
+    certain: bool  # False if the driver may see other code than clang did
+    includes: tuple[str, ...]  # absolute paths
+    unit: syntax.Unit | None  # None if there are errors, or something is unsupported
+    unsupported: str | None = None  # what kept valid source from having a unit, and where
+    sites: dict[str, Site] = field(default_factory=dict)  # kernels that can be edited as text
+
+
+def analyze(source: Source, macros: tuple[tuple[str, str], ...] = ()) -> Analysis:
+    """Parse `source` for a target that predefines `macros`. Bad source is reported, not raised.
+
+    If any macros are given, they must include one for each of the target's `cl_khr_` extensions.
+    """
+    with closing(ParsedSource(source, macros)) as parsed:
+        errors = parsed.errors()
+        if not parsed.clang:
+            return Analysis({}, errors, certain=False, includes=(), unit=None)
+
+        kernels, contraction = find_kernels(parsed), Contraction(parsed)
+        certain = not errors and contraction.understood and not depends_on_driver(parsed, macros)
+        program = Program(kernels, contraction)
+        unit = unsupported = None
+        try:
+            # clang drops statements that have errors, so its tree would not be the program.
+            unit = None if errors else program.unit()
+        except Unsupported as construct:
+            unsupported = parsed.report(construct.position, f"{construct} is not supported")
+        except RecursionError:
+            unsupported = parsed.report(None, "an expression or statement is nested too deeply")
+
+        signatures = {}
+        for kernel in kernels:
+            with suppress(Unsupported):
+                signatures[kernel.name] = _declared_signature(kernel, program)
+        if unit is not None:
+            signatures = {
+                kernel.name: _refined(signatures[kernel.name], unit.reached_from(kernel), certain)
+                for kernel in unit.kernels
+            }
+        sites = find_sites(parsed, kernels, certain)
+        return Analysis(signatures, errors, certain, parsed.includes(), unit, unsupported, sites)
+
+
+def _declared_signature(kernel: Kernel, program: Program) -> Signature:
+    if any(each.is_invalid() for each in (kernel.definition, *kernel.definition.parameters())):
+        raise Unsupported("a declaration with errors")
+    parameters = tuple(map(_parameter, program.parameters(kernel.definition)))
+    return Signature(kernel.name, parameters, kernel.required_local_size)
+
+
+def _refined(declared: Signature, reached: tuple[syntax.Function, ...], certain: bool) -> Signature:
+    """A signature, with what the bodies of the kernel and its callees add to it."""
+    casts = usage.alignments(reached)
+    parameters = tuple(
+        parameter
+        if parameter.kind is ParameterKind.VALUE
+        else dataclasses.replace(parameter, alignment=max(parameter.alignment, casts.get(var, 1)))
+        for parameter, var in zip(declared.parameters, reached[0].parameters, strict=True)
+    )
+    uses_groups = not certain or usage.uses_groups(reached)
+    return dataclasses.replace(declared, parameters=parameters, uses_groups=uses_groups)
+
+
+def _parameter(variable: syntax.Variable) -> Parameter:
+    if not isinstance(variable.type, dt.Pointer):
+        return Parameter(variable.name, ParameterKind.VALUE, _value_type(variable.type))
+    kind = ParameterKind.LOCAL if variable.type.space is dt.Space.LOCAL else ParameterKind.POINTER
+    pointee = variable.type.pointee
+    while isinstance(pointee, dt.Array):  # rows of floats are passed as floats
+        pointee = pointee.element
+    return Parameter(variable.name, kind, _value_type(pointee), alignment=pointee.alignment)
+
+
+def _value_type(type: dt.Type) -> ValueType:
+    lane = dt.element_of(type)
+    return ValueType(
+        dt.describe(type),
+        type.size,
+        type.alignment,
+        scalar=lane.dtype if isinstance(lane, dt.Scalar) else None,
+        lanes=type.lanes if isinstance(type, dt.Vector) else 1,
+    )

@@ -1,0 +1,1 @@
+"""OpenCL C text in, `syntax` trees out. The only code that talks to clang."""

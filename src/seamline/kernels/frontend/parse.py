@@ -1,0 +1,91 @@
+"""Runs clang over a source, as the target's compiler would see it."""
+
+from __future__ import annotations
+
+import functools
+import os
+from importlib import resources
+
+from seamline.kernels.frontend.lexer import Token, tokenize
+from seamline.kernels.frontend.libclang import Position, TranslationUnit
+from seamline.kernels.source import Source
+
+_HEADER = os.path.abspath("/<seamline>/opencl.h")  # exists only in memory
+
+_FLAGS = (
+    *("-x", "cl", "-cl-std=CL1.2", "-target", "spir64", "-nostdinc", "-cl-no-stdinc"),
+    *("-Xclang", "-fdeclare-opencl-builtins", "-include", _HEADER),
+    "-D__opencl_c_named_address_space_builtins=1",
+    *("-U__SPIR__", "-U__SPIR64__", "-U__IMAGE_SUPPORT__"),
+    # Recent clang made errors of these. Drivers built on an older one let them pass.
+    *("-Wno-int-conversion", "-Wno-implicit-int", "-fbracket-depth=1024"),
+)
+_OPTIONS_WITH_MEANING = ("-cl-single-precision-constant", "-cl-fast-relaxed-math", "-U")
+
+
+class Unsupported(Exception):
+    """Valid source that the syntax tree cannot express. The message names the construct."""
+
+    position: Position | None = None
+
+
+class ParsedSource:
+    """A source's translation unit, with the text and tokens of the user's files."""
+
+    def __init__(self, source: Source, macros: tuple[tuple[str, str], ...]) -> None:
+        self.source = source
+        self.main = source.name
+        files = {self.main: encode(source.text), _HEADER: _header()}
+        self.clang = TranslationUnit(self.main, _arguments(source, macros), files)
+        self.files = self.clang.files() if self.clang else {}
+        self.files.pop(_HEADER, None)
+        self.tokens = {file: tokenize(self.clang.contents(file)) for file in self.files}
+
+    def close(self) -> None:
+        self.clang.close()
+
+    def includes(self) -> tuple[str, ...]:
+        return tuple(os.path.abspath(file) for file in self.files if file != self.main)
+
+    def active_tokens(self, file: str) -> list[Token]:
+        """The tokens of a file, less those that conditional directives left out."""
+        tokens = self.tokens[file]
+        for skipped in self.clang.skipped(file):
+            tokens = [token for token in tokens if token.offset not in skipped]
+        return tokens
+
+    def errors(self) -> tuple[str, ...]:
+        if not self.clang:
+            return (f"{self.main}: error: clang could not start on this source and its options",)
+        return tuple(self.report(position, message) for position, message in self.clang.errors())
+
+    def report(self, position: Position | None, message: str) -> str:
+        """An error message that quotes the user's line."""
+        if position is None or position.file not in self.files:
+            return f"{self.main}: error: {message}"
+        file, line, column, _ = position
+        lines = self.clang.contents(file).splitlines()
+        quoted = lines[line - 1].decode(errors="replace").strip() if line <= len(lines) else ""
+        return f"{file}:{line}:{column}: error: {message}\n    {quoted}"
+
+
+def encode(text: str) -> bytes:
+    """The bytes that clang reads, which every offset refers to."""
+    return text.encode(errors="surrogatepass")
+
+
+def _arguments(source: Source, macros: tuple[tuple[str, str], ...]) -> list[str]:
+    arguments = list(_FLAGS)
+    if macros:  # a target is known, so it has no extensions but those it names
+        extensions = "".join(f",+{name}" for name, _ in macros if name.startswith("cl_"))
+        arguments += ["-Xclang", f"-cl-ext=-all{extensions}"]
+    for name, value in (*macros, *source.defines):
+        arguments.append(f"-D{name}={value}")
+    for folder in source.include_dirs:
+        arguments += ["-I", folder]
+    return arguments + [each for each in source.options if each.startswith(_OPTIONS_WITH_MEANING)]
+
+
+@functools.cache
+def _header() -> bytes:
+    return resources.files(__package__).joinpath("opencl.h").read_bytes()
