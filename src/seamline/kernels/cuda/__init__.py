@@ -1,0 +1,1 @@
+"""`syntax` trees in, CUDA C++ out."""
