@@ -1,0 +1,121 @@
+// Modules, functions and launches.
+#include "../driver/stream.h"
+#include "call.h"
+
+namespace sim {
+namespace {
+
+CUmodule load_module(const void* image) {
+    auto module = std::make_shared<Module>(image);
+    return module->handle = modules.add(module);
+}
+
+int function_attribute(const Function& function, CUfunction_attribute attribute) {
+    switch (attribute) {
+    case CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK: return function.max_threads;
+    case CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES: return function.static_shared;
+    case CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES: return function.dynamic_shared_limit;
+    case CU_FUNC_ATTRIBUTE_NUM_REGS: return 32;
+    case CU_FUNC_ATTRIBUTE_PTX_VERSION:
+    case CU_FUNC_ATTRIBUTE_BINARY_VERSION: return limits::architecture;
+    default: require(attribute < CU_FUNC_ATTRIBUTE_MAX, "the attribute is unknown"); return 0;
+    }
+}
+
+}  // namespace
+
+DRIVER_CALL(cuModuleLoadData, 2000, context)(CUmodule* module, const void* image) {
+    deref(module) = load_module(image);
+};
+
+DRIVER_CALL(cuModuleLoadDataEx, 2010, context)
+(CUmodule* module, const void* image, unsigned, CUjit_option*, void**) {
+    deref(module) = load_module(image);
+};
+
+DRIVER_CALL(cuModuleLoad, 2000, context)(CUmodule* module, const char* path) {
+    std::string image = read_file(&deref(path));
+    require(!image.empty(), "the file is missing or empty", CUDA_ERROR_FILE_NOT_FOUND);
+    deref(module) = load_module(image.c_str());
+};
+
+DRIVER_CALL(cuModuleUnload, 2000, context)(CUmodule module) { modules.remove(module)->unload(); };
+
+DRIVER_CALL(cuModuleGetFunction, 2000, context)(CUfunction* function, CUmodule module, const char* name) {
+    const auto& kernels = modules[module]->kernels;
+    auto found = std::ranges::find(kernels, std::string(&deref(name)), &Function::name);
+    require(found != kernels.end(), "the module has no such kernel", CUDA_ERROR_NOT_FOUND);
+    deref(function) = found->handle;
+};
+
+DRIVER_CALL(cuModuleGetFunctionCount, 12040, context)(unsigned* count, CUmodule module) {
+    deref(count) = modules[module]->kernels.size();
+};
+
+DRIVER_CALL(cuModuleEnumerateFunctions, 12040, context)
+(CUfunction* handles, unsigned capacity, CUmodule module) {
+    const auto& kernels = modules[module]->kernels;
+    // Last to first, since no order is promised.
+    for (auto kernel = kernels.rbegin(); kernel != kernels.rend() && capacity; ++kernel, --capacity) {
+        deref(handles++) = kernel->handle;
+    }
+};
+
+DRIVER_CALL(cuModuleGetGlobal, 3020, context)
+(CUdeviceptr* address, size_t* size, CUmodule module, const char* name) {
+    const Allocation& variable = modules[module]->variable(&deref(name));
+    if (address) *address = variable.base;
+    if (size) *size = variable.size;
+};
+
+DRIVER_CALL(cuFuncGetName, 12030, health)(const char** name, CUfunction function) {
+    deref(name) = functions[function]->name.c_str();
+};
+
+DRIVER_CALL(cuFuncGetModule, 11000, health)(CUmodule* module, CUfunction function) {
+    deref(module) = functions[function]->module->handle;
+};
+
+DRIVER_CALL(cuFuncLoad, 12040, context)(CUfunction function) { functions[function]->module->compile(); };
+
+DRIVER_CALL(cuFuncGetParamInfo, 12040, health)
+(CUfunction handle, size_t index, size_t* offset, size_t* size) {
+    const Function& function = *functions[handle];
+    require(index < function.parameter_sizes.size(), "the kernel has no such parameter");
+    deref(offset) = function.parameter_offsets[index];
+    if (size) *size = function.parameter_sizes[index];
+};
+
+DRIVER_CALL(cuFuncGetAttribute, 2020, context)
+(int* value, CUfunction_attribute attribute, CUfunction function) {
+    deref(value) = function_attribute(*functions[function], attribute);
+};
+
+DRIVER_CALL(cuFuncSetAttribute, 9000, context)
+(CUfunction handle, CUfunction_attribute attribute, int value) {
+    Function& function = *functions[handle];
+    if (attribute == CU_FUNC_ATTRIBUTE_PREFERRED_SHARED_MEMORY_CARVEOUT) return;  // only a hint
+    require(attribute == CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, "the attribute is fixed");
+    require(value >= 0 && value + function.static_shared <= limits::shared_bytes_on_request,
+            "static and dynamic shared memory together exceed the device's limit");
+    function.dynamic_shared_limit = value;
+};
+
+DRIVER_CALL(cuLaunchKernel, 4000, context)
+(CUfunction function, unsigned grid_x, unsigned grid_y, unsigned grid_z, unsigned block_x,
+ unsigned block_y, unsigned block_z, unsigned shared_bytes, CUstream stream, void** parameters,
+ void** extra) {
+    find_stream(stream)->submit(Kernel(function, {grid_x, grid_y, grid_z}, {block_x, block_y, block_z},
+                                       shared_bytes, parameters, extra));
+};
+
+DRIVER_CALL(cuLaunchKernelEx, 11060, context)
+(const CUlaunchConfig* configuration, CUfunction function, void** parameters, void** extra) {
+    const CUlaunchConfig& c = deref(configuration);
+    require(c.numAttrs == 0, "launch attributes are not simulated", CUDA_ERROR_NOT_SUPPORTED);
+    find_stream(c.hStream)->submit(Kernel(function, {c.gridDimX, c.gridDimY, c.gridDimZ},
+                                          {c.blockDimX, c.blockDimY, c.blockDimZ}, c.sharedMemBytes,
+                                          parameters, extra));
+};
+
+}  // namespace sim
