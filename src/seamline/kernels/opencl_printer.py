@@ -44,9 +44,7 @@ class OpenCLPrinter(Printer):
         qualifiers = _space(variable.space)
         qualifiers += ["volatile"] * variable.volatile + ["restrict"] * variable.restrict
         text = self.declarator(variable.type, self.variable_name(variable), qualifiers)
-        if variable.alignment:
-            text += f" __attribute__((aligned({variable.alignment})))"
-        return text
+        return f"{text} {self.aligned(variable.alignment)}" if variable.alignment else text
 
     def non_finite(self, type: dt.Type, value: float) -> Code:
         name = "NAN" if math.isnan(value) else "INFINITY" if value > 0 else "-INFINITY"

@@ -128,20 +128,23 @@ class Printer(abc.ABC):
         base = self.record_name(type) if isinstance(type, dt.Record) else self.type_name(type)
         return " ".join([*qualifiers, base, name]).rstrip()
 
+    def aligned(self, alignment: int) -> str:
+        return f"__attribute__((aligned({alignment})))"
+
     def layout(self, layout: dt.Layout) -> None:
         record = layout.record
         natural = max((field.alignment for field in layout.fields), default=1)
-        aligned = f" __attribute__((aligned({record.alignment})))" * (record.alignment != natural)
-        with self.braces(self.record_name(record), f"}}{aligned};"):
+        header = self.record_name(record)
+        if record.alignment != natural:
+            header = header.replace(" ", f" {self.aligned(record.alignment)} ")
+        with self.braces(header, "};"):
             for field in layout.fields:
-                text = self.field_declaration(field)
+                qualifiers = ["volatile"] * field.volatile
+                text = self.declarator(field.type, self.spell(field.name), qualifiers)
                 if field.alignment != field.type.alignment:
                     packed = "packed, " * (field.alignment < field.type.alignment)
                     text += f" __attribute__(({packed}aligned({field.alignment})))"
                 self.line(text + ";")
-
-    def field_declaration(self, field: dt.Field) -> str:
-        return self.declarator(field.type, self.spell(field.name), ["volatile"] * field.volatile)
 
     # Lines
 

@@ -16,10 +16,9 @@ Grouping is exactly the source's, which is what keeps floating-point results the
 from __future__ import annotations
 
 import dataclasses
-import functools
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import Any, TypeAlias, TypeVar
+from typing import Any, ClassVar, TypeAlias, TypeVar
 
 from seamline.kernels.datatypes import Layout, Space, Type
 
@@ -44,6 +43,7 @@ class Node:
     """Base of everything that `walk` and `rewrite` visit."""
 
     __slots__ = ()
+    __match_args__: ClassVar[tuple[str, ...]]  # the fields, but for a statement's location
 
 
 # Expressions
@@ -368,15 +368,10 @@ class Unit(Node):
 N = TypeVar("N", bound=Node)
 
 
-@functools.cache
-def _field_names(kind: Any) -> tuple[str, ...]:
-    return tuple(f.name for f in dataclasses.fields(kind) if f.name not in ("type", "location"))
-
-
 def children(node: Node) -> list[Node]:
     """The nodes directly below `node`, in source order."""
     found: list[Node] = []
-    for name in _field_names(node.__class__):
+    for name in node.__match_args__:
         value = getattr(node, name)
         if isinstance(value, Node):
             found.append(value)
@@ -397,7 +392,7 @@ def walk(root: Node) -> Iterator[Node]:
 def rewrite(root: N, change: Callable[[Node], Node]) -> N:
     """Put `change(node)` in place of every node, children first. Untouched subtrees are shared."""
     changed: dict[str, object] = {}
-    for name in _field_names(root.__class__):
+    for name in root.__match_args__:
         old = getattr(root, name)
         if isinstance(old, Node):
             if (new := rewrite(old, change)) is not old:

@@ -65,7 +65,7 @@ def cuda_symbol(kernel_name: str) -> str:
 
 def nvrtc_options(source: Source) -> list[str]:
     """NVRTC's flags, less the architecture. Options that are not OpenCL's pass through."""
-    flags = ["--std=c++17", "--device-int128", "--disable-warnings"]
+    flags = ["--std=c++20", "--device-int128", "--disable-warnings"]
     for option in source.options:
         if option in _NVRTC_FLAGS:
             flags += _NVRTC_FLAGS[option]

@@ -25,6 +25,7 @@ from seamline.kernels.printer import POSTFIX, PREFIX, Code, Printer
 # Code that casts an array to a vector pointer gets by on a CPU, but would fault on a GPU.
 _ARRAY_ALIGNMENT = 16
 _SHIFTS = ("<<", ">>")
+_BYTES = dt.Pointer(dt.CHAR)
 
 
 class CudaPrinter(Printer):
@@ -55,15 +56,20 @@ class CudaPrinter(Printer):
     def variable_declaration(self, variable: s.Variable) -> str:
         constant = variable.space is dt.Space.CONSTANT
         qualifiers = ["const"] * constant + ["volatile"] * variable.volatile
+        if constant and isinstance(variable.type, dt.Scalar | dt.Vector):
+            qualifiers = ["constexpr"]  # other constants may be computed from it
         text = self.declarator(variable.type, self.variable_name(variable), qualifiers)
         alignment = variable.alignment or 1
         if isinstance(variable.type, dt.Array):
             alignment = max(alignment, _ARRAY_ALIGNMENT)
         if alignment > variable.type.alignment:
-            text = f"__align__({alignment}) {text}"
+            text = f"{self.aligned(alignment)} {text}"
         if constant:  # __constant__ memory is small, and slow unless a warp reads one address
             return f"static __device__ {text}"
         return f"__shared__ {text}" if variable.space is dt.Space.LOCAL else text
+
+    def aligned(self, alignment: int) -> str:
+        return f"__align__({alignment})"  # NVRTC ignores the GNU attribute on a struct
 
     def layout(self, layout: dt.Layout) -> None:
         super().layout(layout)
@@ -158,6 +164,10 @@ class CudaPrinter(Printer):
                 return super().expression(s.Binary(type, operator, left, _masked(count, type)))
             case s.Assign(type, target, count, operator) if operator in _SHIFTS:
                 return super().expression(s.Assign(type, target, _masked(count, type), operator))
+            case s.Binary(type, "+" | "-" as operator, left, right) if _is_untyped(left):
+                right = s.Cast(_BYTES, right) if _is_untyped(right) else right
+                moved = super().expression(s.Binary(_BYTES, operator, s.Cast(_BYTES, left), right))
+                return self.cast(type, moved)
             case s.Assign(dt.Record(), target, value) if self._is_volatile(target):
                 return Code(f"{self._place(target)}.set({self.text(value)})")
             case s.Swizzle(_, base, (lane,)):
@@ -269,13 +279,13 @@ class CudaPrinter(Printer):
     def _items(self, node: s.Initializer) -> list[str]:
         given = dict(zip(node.positions, map(self.text, node.values), strict=True))
         if isinstance(node.type, dt.Record) and node.type.is_union and any(node.positions):
-            # Standard only since C++20, but both NVRTC and g++ have long accepted it.
+            # The one use of C++20, which g++ accepts in earlier modes too.
             fields = self.layouts[node.type].fields
             return [f".{self.spell(fields[at].name)} = {text}" for at, text in given.items()]
         return [given.get(position, "{}") for position in range(max(given, default=-1) + 1)]
 
     def non_finite(self, type: dt.Type, value: float) -> Code:
-        text = '__builtin_nanf("")' if math.isnan(value) else "__builtin_huge_valf()"
+        text = "sl_not_a_number" if math.isnan(value) else "sl_infinity"
         return self.cast(type, Code("-" * (value < 0) + text, PREFIX))
 
     def integer_suffix(self, type: dt.Type) -> str | None:
@@ -290,6 +300,11 @@ def _masked(count: s.Expression, shifted: dt.Type) -> s.Expression:
     if isinstance(count, s.Literal):
         return s.Literal(dt.INT, int(count.value) & mask)
     return s.Binary(count.type, "&", count, s.Literal(dt.INT, mask))
+
+
+def _is_untyped(node: s.Expression) -> bool:
+    """Whether this is a `void *`, which drivers let count in bytes, and C++ does not."""
+    return isinstance(node.type, dt.Pointer) and node.type.pointee == dt.VOID
 
 
 def _functions_needing_launch(unit: s.Unit) -> set[str]:

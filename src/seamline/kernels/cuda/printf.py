@@ -13,7 +13,8 @@ from seamline.kernels.printer import quote
 _MOST_VALUES = 32
 _PIECE = re.compile(
     rb"(?P<text>(?:[^%]|%%)+)"
-    rb"|%(?P<style>[-+ #0]*\d*(?:\.\d*)?)(?:v(?P<lanes>\d+))?(?P<length>hh|hl|h|ll|l|z|)(?P<kind>.?)"
+    rb"|%(?P<style>[-+ #0]*\d*(?:\.\d*)?)(?:v(?P<lanes>\d+))?"
+    rb"(?P<length>hh|hl|h|ll|l|z|)(?P<kind>.?)"
 )
 _INTEGERS = {b"hh": "char", b"h": "short", b"hl": "int", b"": "int"}
 

@@ -126,10 +126,9 @@ class Expressions:
 
     def _unary(self, cursor: Cursor, child: Cursor) -> s.Expression:
         operator, postfix = cursor.unary_operator()
-        if operator == "__extension__" and child.kind == Kind.UNARY:
-            if child.unary_operator()[0] == operator:  # how opencl.h marks as_T
-                operand = child.children()[0].children()[-1]
-                return s.Reinterpret(self._value_type(cursor), self.convert(operand))
+        if operator == "__extension__" and child.unary_operator()[0] == operator:
+            operand = child.children()[0].children()[-1]  # this is how opencl.h marks as_T
+            return s.Reinterpret(self._value_type(cursor), self.convert(operand))
         value = self.convert(child)
         match operator:
             case "*":
@@ -164,9 +163,8 @@ class Expressions:
 def _is_swizzle(cursor: Cursor, type: dt.Type, child: Cursor, operand: s.Expression) -> bool:
     """Tell a swizzle from an implicit conversion, which libclang shows alike."""
     if isinstance(operand.type, dt.Pointer) and isinstance(operand.type.pointee, dt.Vector):
-        return dt.element_of(type) == operand.type.pointee.element and not cursor.has_extent_of(
-            child
-        )
+        same_lanes = dt.element_of(type) == operand.type.pointee.element  # as in `p->xy`
+        return same_lanes and not cursor.has_extent_of(child)
     if not isinstance(operand.type, dt.Vector):
         return False
     if type != operand.type or not cursor.has_extent_of(child):

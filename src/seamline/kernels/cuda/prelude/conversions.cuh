@@ -18,16 +18,17 @@ template <class To, sl_rounding Mode, class From> sl_inline To sl_round_to_float
     } else {
         above = From(nearest) > x, below = From(nearest) < x;
     }
-    const To infinity = __builtin_huge_valf();
-    if (above && (Mode == sl_rtn || (Mode == sl_rtz && x > 0))) return nextafter(nearest, -infinity);
-    if (below && (Mode == sl_rtp || (Mode == sl_rtz && x < 0))) return nextafter(nearest, infinity);
+    const To infinity = sl_infinity;
+    const bool down = Mode == sl_rtn || (Mode == sl_rtz && x > 0);
+    if (down ? above : below) return nextafter(nearest, down ? -infinity : infinity);
     return nearest;
 }
 
 template <class To, class From> sl_inline To sl_saturate(From x) {
     if constexpr (sl_is_float<From>) {
         if (x != x) return 0;
-        return x <= From(sl_lowest<To>) ? sl_lowest<To> : x >= From(sl_highest<To>) ? sl_highest<To> : To(x);
+        if (x <= From(sl_lowest<To>)) return sl_lowest<To>;
+        return x >= From(sl_highest<To>) ? sl_highest<To> : To(x);
     } else if (x < 0) {
         return (long long)x < (long long)sl_lowest<To> ? sl_lowest<To> : To(x);
     } else {

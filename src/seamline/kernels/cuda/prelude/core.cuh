@@ -23,6 +23,10 @@ template <class T> struct sl_unqualified { typedef T type; };
 template <class T> struct sl_unqualified<volatile T> { typedef T type; };
 template <class T> using sl_plain = typename sl_unqualified<T>::type;
 
+constexpr float sl_infinity = __builtin_bit_cast(float, 0x7f800000);
+
+constexpr float sl_not_a_number = __builtin_bit_cast(float, 0x7fffffff);
+
 template <class T> constexpr int sl_width = 8 * sizeof(T);
 
 template <class T> constexpr bool sl_is_float = T(0.5) != T(0);

@@ -3,13 +3,11 @@
 
 constexpr double sl_pi = 3.14159265358979323846;
 
-template <class T> sl_inline T sl_not_a_number() { return T(__builtin_nanf("")); }
-
 template <class T> sl_inline bool sl_isnan(T x) { return x != x; }
 
-template <class T> sl_inline bool sl_isinf(T x) { return T(fabs(x)) == T(__builtin_huge_valf()); }
+template <class T> sl_inline bool sl_isinf(T x) { return T(fabs(x)) == sl_infinity; }
 
-template <class T> sl_inline bool sl_isfinite(T x) { return T(fabs(x)) < T(__builtin_huge_valf()); }
+template <class T> sl_inline bool sl_isfinite(T x) { return T(fabs(x)) < sl_infinity; }
 
 template <class T> sl_inline bool sl_isnormal(T x) {
     return sl_isfinite(x) && T(fabs(x)) >= T(sizeof(T) == 4 ? 0x1p-126 : 0x1p-1022);
@@ -87,7 +85,7 @@ template <class T> sl_inline T sl_minmag(T x, T y) {
 }
 
 sl_inline float sl_nan(unsigned code) { return sl_as<float>(0x7fc00000u | (code & 0x3fffffu)); }
-sl_inline double sl_nan(sl_ulong code) { return sl_as<double>(0xfffULL << 51 | (code << 13 >> 13)); }
+sl_inline double sl_nan(sl_ulong code) { return sl_as<double>(0xfffULL << 51 | code << 13 >> 13); }
 
 template <class T> sl_inline T sl_pown(T x, int n) { return pow(double(x), double(n)); }
 
@@ -95,11 +93,11 @@ template <class T> sl_inline T sl_pown(T x, int n) { return pow(double(x), doubl
 template <class T> sl_inline T sl_powr(T x, T y) {
     bool undefined = x < 0 || sl_isunordered(x, y) || (y == 0 && (x == 0 || sl_isinf(x))) ||
                      (x == 1 && sl_isinf(y));
-    return undefined ? sl_not_a_number<T>() : T(pow(T(fabs(x)), y));
+    return undefined ? T(sl_not_a_number) : T(pow(T(fabs(x)), y));
 }
 
 template <class T> sl_inline T sl_rootn(T x, int n) {
-    if (n == 0 || (x < 0 && n % 2 == 0)) return sl_not_a_number<T>();
+    if (n == 0 || (x < 0 && n % 2 == 0)) return T(sl_not_a_number);
     double size = fabs(double(x)), inverse = 1.0 / n, root = pow(size, inverse);
     // pow magnifies the rounding error of 1 / n by log(x), so put that part back.
     if (sl_isnormal(root)) root += root * (log(size) * (fma(-inverse, double(n), 1.0) / n));

@@ -72,8 +72,8 @@ template <class T> sl_inline sl_ulong sl_upsample(T high, sl_bits<T> low) {
 }
 
 template <class T> sl_inline T sl_bitselect(T x, T y, T mask) {
-    sl_bits<T> from_y = sl_as<sl_bits<T>>(mask);
-    return sl_as<T>(sl_bits<T>((sl_as<sl_bits<T>>(x) & ~from_y) | (sl_as<sl_bits<T>>(y) & from_y)));
+    typedef sl_bits<T> bits;
+    return sl_as<T>(bits(sl_as<bits>(x) ^ ((sl_as<bits>(x) ^ sl_as<bits>(y)) & sl_as<bits>(mask))));
 }
 
 template <class T, class Condition> sl_inline T sl_select(T x, T y, Condition c) {

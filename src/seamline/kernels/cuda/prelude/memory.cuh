@@ -31,7 +31,8 @@ template <class T> sl_inline void sl_prefetch(const T *, sl_ulong) {}
 
 // Each work-item copies its share at once, so waiting for the copy is waiting for the others.
 template <class T>
-sl_inline void sl_copy_together(T *to, sl_ulong to_step, const T *from, sl_ulong from_step, sl_ulong n) {
+sl_inline void sl_copy_together(T *to, sl_ulong to_step, const T *from, sl_ulong from_step,
+                                sl_ulong n) {
     unsigned first = (threadIdx.z * blockDim.y + threadIdx.y) * blockDim.x + threadIdx.x;
     for (sl_ulong i = first; i < n; i += blockDim.x * blockDim.y * blockDim.z)
         to[i * to_step] = from[i * from_step];
@@ -45,7 +46,8 @@ sl_inline sl_ulong sl_async_work_group_copy(T *to, const T *from, sl_ulong n, sl
 
 // The stride applies to whichever side is in global memory.
 template <bool Gather, class T>
-sl_inline sl_ulong sl_strided_copy(T *to, const T *from, sl_ulong n, sl_ulong stride, sl_ulong event) {
+sl_inline sl_ulong sl_strided_copy(T *to, const T *from, sl_ulong n, sl_ulong stride,
+                                   sl_ulong event) {
     sl_copy_together(to, Gather ? 1 : stride, from, Gather ? stride : 1, n);
     return event;
 }

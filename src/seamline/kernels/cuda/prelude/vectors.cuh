@@ -22,7 +22,8 @@ sl_inline sl_vector<T, N> sl_shuffle(sl_vector<T, M> v, sl_vector<Lane, N> mask)
 }
 
 template <class T, int M, class Lane, int N>
-sl_inline sl_vector<T, N> sl_shuffle2(sl_vector<T, M> v, sl_vector<T, M> w, sl_vector<Lane, N> mask) {
+sl_inline sl_vector<T, N> sl_shuffle2(sl_vector<T, M> v, sl_vector<T, M> w,
+                                      sl_vector<Lane, N> mask) {
     sl_vector<T, N> result;
     for (int i = 0; i < N; ++i) result.s[i] = (mask.s[i] & M ? w : v).s[mask.s[i] % M];
     return result;
