@@ -247,3 +247,13 @@ def test_memory_nodes_restrict_their_graph(gpu):
     filled(moved.graph, graph=graph.handle, ownership=ownership)
     ok(gpu.graph().try_add_generic(moved))
     assert status(cu.cuGraphDestroy(graph.handle)) == "INVALID_VALUE"
+
+
+def test_a_host_that_never_waits_cannot_queue_without_bound(gpu):
+    graph = gpu.graph()
+    for _ in range(1000):
+        graph.add("Empty")
+    executable = gpu.instantiate(graph)
+    for _ in range(300):
+        gpu.replay(executable)
+    assert 0 < simulator.pending() < 150_000

@@ -18,9 +18,10 @@ KERNEL sum(int* totals, const int* values) {
     }
     if (t == 0) totals[blockIdx.x] = partial[0];
 }
+extern __shared__ __align__(16) int same_tile[];
 KERNEL mirror(int* out, int wait) {
-    extern __shared__ __align__(16) int tile[];
-    tile[threadIdx.x] = threadIdx.x;
+    extern __shared__ int tile[];
+    same_tile[threadIdx.x] = threadIdx.x;
     if (wait) __syncthreads();
     out[threadIdx.x] = tile[blockDim.x - 1 - threadIdx.x];
 }
@@ -232,3 +233,8 @@ def test_large_shared_memory_must_be_asked_for(gpu):
     ok(cu.cuFuncSetAttribute(reduction, dynamic, 226 * 1024))
     gpu.launch(reduction, data, data, shared=226 * 1024)
     assert gpu.read(data) == [5]
+
+
+def test_inline_ptx_is_refused_at_launch(gpu):
+    source = 'extern "C" __global__ void lane(int* p) { asm("mov.u32 %0, %%laneid;" : "=r"(*p)); }'
+    assert status(gpu.try_launch(kernel("lane", source), gpu.alloc(4))) == "NOT_SUPPORTED"

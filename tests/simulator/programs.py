@@ -76,7 +76,7 @@ def _preprocess(source: Source, options: list[str], target: int) -> str:
         label = re.sub(r'["\\\n]', "_", name)
         return os.fsencode(f'#line 1 "{label}"\n{text.removeprefix(chr(0xFEFF))}\n')
 
-    command = ["g++", "-E", "-std=c++17", "-w", "-undef", "-nostdinc", f"-D__CUDA_ARCH__={target}0"]
+    command = ["g++", "-E", "-std=c++20", "-w", "-undef", "-nostdinc", f"-D__CUDA_ARCH__={target}0"]
     command += ["-include", _DEVICE / "keywords.h", "-iquote", Path(source.name).absolute().parent]
     for flag, value in _preprocessor_options(options):
         is_path = flag == "-I" or (flag == "-include" and os.path.exists(value))
@@ -118,7 +118,7 @@ extern "C" [[gnu::visibility("default")]]
     static const ::sim::abi::Kernel sim_kernels[] = {{{kernel_rows}{{}}}};
     static const ::sim::abi::Variable sim_variables[] = {{{variable_rows}{{}}}};
     ::sim::block = sim_block;
-    return {{sim_kernels, sim_variables, ::sim::touch_shared}};
+    return {{sim_kernels, sim_variables, ::sim::dynamic_shared, ::sim::touch_shared}};
 }}
 """
 

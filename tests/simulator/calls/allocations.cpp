@@ -9,7 +9,7 @@ namespace {
 
 CUdeviceptr hand_out(Place place, size_t size) {
     check_safe_during_captures();
-    AllocationPtr allocation = allocate(place, size);
+    auto allocation = std::make_shared<Allocation>(place, size);
     unfreed[allocation->base] = allocation;
     return allocation->base;
 }
@@ -36,13 +36,16 @@ void describe_pointer(void* value, CUpointer_attribute attribute, CUdeviceptr ad
     switch (attribute) {
     case CU_POINTER_ATTRIBUTE_CONTEXT: return store(value, memory ? primary_context : nullptr);
     case CU_POINTER_ATTRIBUTE_MEMORY_TYPE:
-        return store<unsigned>(value, on_host ? CU_MEMORYTYPE_HOST : memory ? CU_MEMORYTYPE_DEVICE : 0);
+        return store<unsigned>(value, on_host  ? CU_MEMORYTYPE_HOST
+                                      : memory ? CU_MEMORYTYPE_DEVICE
+                                               : 0);
     case CU_POINTER_ATTRIBUTE_DEVICE_POINTER: return store(value, memory ? address : 0);
     case CU_POINTER_ATTRIBUTE_HOST_POINTER: return store(value, on_host ? address : 0);
     case CU_POINTER_ATTRIBUTE_BUFFER_ID: return store(value, memory ? memory->id : 0);
     case CU_POINTER_ATTRIBUTE_IS_MANAGED: return store(value, false);
     case CU_POINTER_ATTRIBUTE_MAPPED: return store(value, memory != nullptr);
-    case CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL: return store<int>(value, memory ? 0 : CU_DEVICE_INVALID);
+    case CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL:
+        return store<int>(value, memory ? 0 : CU_DEVICE_INVALID);
     case CU_POINTER_ATTRIBUTE_RANGE_START_ADDR: return store(value, memory ? memory->base : 0);
     case CU_POINTER_ATTRIBUTE_RANGE_SIZE: return store(value, memory ? memory->size : 0);
     default: throw Refusal{CUDA_ERROR_NOT_SUPPORTED, "the attribute is not simulated"};
@@ -91,7 +94,8 @@ DRIVER_CALL(cuMemHostUnregister, 4000, context)(void* pointer) {
     take_back(Place::registered, address_of(pointer));
 };
 
-DRIVER_CALL(cuMemHostGetDevicePointer, 3020, context)(CUdeviceptr* address, void* pointer, unsigned) {
+DRIVER_CALL(cuMemHostGetDevicePointer, 3020, context)(CUdeviceptr* address, void* pointer,
+                                                      unsigned) {
     const Allocation* memory = find_allocation(address_of(pointer));
     require(memory && !memory->on_device(), "the memory is not pinned");
     deref(address) = address_of(pointer);
@@ -109,7 +113,8 @@ DRIVER_CALL(cuMemFreeAsync, 11020, context)(CUdeviceptr address, CUstream handle
     stream->submit(Free(address, stream->capture != nullptr));
 };
 
-DRIVER_CALL(cuMemGetAddressRange, 3020, context)(CUdeviceptr* base, size_t* size, CUdeviceptr address) {
+DRIVER_CALL(cuMemGetAddressRange, 3020, context)(CUdeviceptr* base, size_t* size,
+                                                 CUdeviceptr address) {
     const Allocation* memory = find_allocation(address);
     require(memory, "the address is not allocated", CUDA_ERROR_NOT_FOUND);
     if (base) *base = memory->base;
@@ -128,6 +133,6 @@ DRIVER_CALL(cuPointerGetAttributes, 7000, init)
 };
 
 // Graph memory goes back as soon as nothing holds it, so there is never any to trim.
-DRIVER_CALL(cuDeviceGraphMemTrim, 11040, init)(CUdevice) {};
+DRIVER_CALL(cuDeviceGraphMemTrim, 11040, init)(CUdevice){};
 
 }  // namespace sim

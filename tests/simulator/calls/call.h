@@ -69,6 +69,7 @@ struct Call<CUresult(Parameters...), needs> {
 
 // For a form that cuda.h declares under a name of its own.
 #define DRIVER_CALL_V2(name, version, needs) \
-    static const bool name##_##version = Call<decltype(::name##_v2), Needs::needs>{#name, version} = []
+    static const bool name##_##version =     \
+        Call<decltype(::name##_v2), Needs::needs>{#name, version} = []
 
 #define EXPORTED extern "C" __attribute__((visibility("default")))

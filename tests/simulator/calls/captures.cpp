@@ -19,8 +19,8 @@ DRIVER_CALL(cuStreamBeginCapture, 10010, context)(CUstream stream, CUstreamCaptu
 };
 
 DRIVER_CALL(cuStreamBeginCaptureToGraph, 12030, context)
-(CUstream stream, CUgraph graph, const CUgraphNode* needs, const CUgraphEdgeData* edges, size_t count,
- CUstreamCaptureMode mode) {
+(CUstream stream, CUgraph graph, const CUgraphNode* needs, const CUgraphEdgeData* edges,
+ size_t count, CUstreamCaptureMode mode) {
     find_stream(stream)->begin_capture(mode, graphs[graph], node_list(needs, count, edges));
 };
 
@@ -57,7 +57,8 @@ DRIVER_CALL(cuStreamUpdateCaptureDependencies, 12030, context)
     auto given = graphs[stream->capture->graph]->members(node_list(nodes, count, edges));
     if (flags == CU_STREAM_SET_CAPTURE_DEPENDENCIES) stream->capture_tail.clear();
     for (const Node* node : given) {
-        if (!contains(stream->capture_tail, node->handle)) stream->capture_tail.push_back(node->handle);
+        if (!contains(stream->capture_tail, node->handle))
+            stream->capture_tail.push_back(node->handle);
     }
 };
 

@@ -19,7 +19,8 @@ std::string count_line(const std::string& name, size_t count) {
 }
 
 [[gnu::constructor]] void seed_from_environment() {
-    if (const char* seed = getenv("CUDA_SIMULATOR_SEED")) chance.state = strtoull(seed, nullptr, 10);
+    if (const char* seed = getenv("CUDA_SIMULATOR_SEED"))
+        chance.state = strtoull(seed, nullptr, 10);
 }
 
 }  // namespace

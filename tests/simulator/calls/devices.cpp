@@ -27,7 +27,8 @@ int device_attribute(CUdevice_attribute attribute) {
     case CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM_Y:
     case CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM_Z: return limits::grid_height_and_depth;
     case CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK: return limits::shared_bytes;
-    case CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN: return limits::shared_bytes_on_request;
+    case CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN:
+        return limits::shared_bytes_on_request;
     case CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_MULTIPROCESSOR: return 228 << 10;
     case CU_DEVICE_ATTRIBUTE_WARP_SIZE: return limits::warp_size;
     case CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT: return 8;
@@ -123,7 +124,9 @@ DRIVER_CALL(cuDevicePrimaryCtxGetState, 7000, init)(CUdevice device, unsigned* f
     deref(active) = context_references > 0;
 };
 
-DRIVER_CALL(cuCtxGetCurrent, 4000, init)(CUcontext* context) { deref(context) = current_context(); };
+DRIVER_CALL(cuCtxGetCurrent, 4000, init)(CUcontext* context) {
+    deref(context) = current_context();
+};
 
 DRIVER_CALL(cuCtxSetCurrent, 4000, init)(CUcontext context) {
     if (context) require_valid(context);

@@ -24,7 +24,8 @@ const Status& find_status(CUresult code) {
 
 void inject_failure(CallRecord& record) {
     if (record.injected_status == CUDA_SUCCESS || record.calls_before_injection-- > 0) return;
-    throw Refusal{std::exchange(record.injected_status, CUDA_SUCCESS), "a test injected this failure"};
+    throw Refusal{std::exchange(record.injected_status, CUDA_SUCCESS),
+                  "a test injected this failure"};
 }
 
 }  // namespace
@@ -99,7 +100,8 @@ EXPORTED CUresult cuGetProcAddress(const char* name, void** function, int versio
         for (auto [since, entry] : record->second.versions) {
             if (since <= version) *function = entry;
         }
-        outcome = *function ? CU_GET_PROC_ADDRESS_SUCCESS : CU_GET_PROC_ADDRESS_VERSION_NOT_SUFFICIENT;
+        outcome =
+            *function ? CU_GET_PROC_ADDRESS_SUCCESS : CU_GET_PROC_ADDRESS_VERSION_NOT_SUFFICIENT;
     }
     if (result) *result = outcome;
     return CUDA_SUCCESS;

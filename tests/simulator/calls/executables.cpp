@@ -43,7 +43,9 @@ DRIVER_CALL(cuGraphInstantiateWithParams, 12000, context)
     parameters->result_out = CUDA_GRAPH_INSTANTIATE_SUCCESS;
 };
 
-DRIVER_CALL(cuGraphExecDestroy, 10000, init)(CUgraphExec executable) { executables.remove(executable); };
+DRIVER_CALL(cuGraphExecDestroy, 10000, init)(CUgraphExec executable) {
+    executables.remove(executable);
+};
 
 DRIVER_CALL(cuGraphExecGetFlags, 12000, init)(CUgraphExec executable, cuuint64_t* flags) {
     deref(flags) = executables[executable]->flags & ~uint64_t{CUDA_GRAPH_INSTANTIATE_FLAG_UPLOAD};
@@ -61,7 +63,7 @@ DRIVER_CALL(cuGraphLaunch, 10000, context)(CUgraphExec executable, CUstream hand
     relieve_full_queue();
 };
 
-#define SET_NODE_CALL(name, version, ...) \
+#define SET_NODE_CALL(name, version, ...)                                                         \
     static const bool name##_##version = Call<decltype(::name), Needs::context>{#name, version} = \
         SetNode(__VA_ARGS__)
 
@@ -70,15 +72,18 @@ SET_NODE_CALL(cuGraphExecMemcpyNodeSetParams, 10020,
               [](auto* p, CUcontext context) { return copy_from(deref(p), context); });
 SET_NODE_CALL(cuGraphExecMemsetNodeSetParams, 10020,
               [](auto* p, CUcontext context) { return fill_from(deref(p), context); });
-SET_NODE_CALL(cuGraphExecHostNodeSetParams, 10020, [](auto* p) { return host_call_from(deref(p)); });
-SET_NODE_CALL(cuGraphExecEventWaitNodeSetEvent, 11010, [](CUevent e) { return WaitEvent{events[e]}; });
+SET_NODE_CALL(cuGraphExecHostNodeSetParams, 10020,
+              [](auto* p) { return host_call_from(deref(p)); });
+SET_NODE_CALL(cuGraphExecEventWaitNodeSetEvent, 11010,
+              [](CUevent e) { return WaitEvent{events[e]}; });
 SET_NODE_CALL(cuGraphExecEventRecordNodeSetEvent, 11010,
               [](CUevent e) { return RecordEvent{events[e]}; });
 SET_NODE_CALL(cuGraphExecExternalSemaphoresSignalNodeSetParams, 11020,
               [](auto* p) { return signals_from(deref(p)); });
 SET_NODE_CALL(cuGraphExecExternalSemaphoresWaitNodeSetParams, 11020,
               [](auto* p) { return waits_from(deref(p)); });
-SET_NODE_CALL(cuGraphExecBatchMemOpNodeSetParams, 11070, [](auto* p) { return batch_from(deref(p)); });
+SET_NODE_CALL(cuGraphExecBatchMemOpNodeSetParams, 11070,
+              [](auto* p) { return batch_from(deref(p)); });
 
 #undef SET_NODE_CALL
 

@@ -46,7 +46,8 @@ template <class Item>
 std::vector<Item> scrambled(const std::vector<Item>& items) {
     std::vector<Item> result;
     for (size_t skip : {0, 1}) {
-        for (size_t i = skip; i < items.size(); i += 2) result.push_back(items[items.size() - 1 - i]);
+        for (size_t i = skip; i < items.size(); i += 2)
+            result.push_back(items[items.size() - 1 - i]);
     }
     return result;
 }
@@ -83,7 +84,7 @@ DRIVER_CALL(cuGraphClone, 10000, init)(CUgraph* clone, CUgraph graph) {
     deref(clone) = give_to_caller(graphs[graph]->clone());
 };
 
-#define ADD_NODE_CALL(name, version, needs, ...) \
+#define ADD_NODE_CALL(name, version, needs, ...)                                                \
     static const bool name##_##version = Call<decltype(::name), Needs::needs>{#name, version} = \
         AddNode(__VA_ARGS__)
 
@@ -95,14 +96,17 @@ ADD_NODE_CALL(cuGraphAddMemsetNode, 10000, health,
               [](auto* p, CUcontext context) { return fill_from(deref(p), context); });
 ADD_NODE_CALL(cuGraphAddHostNode, 10000, init, [](auto* p) { return host_call_from(deref(p)); });
 ADD_NODE_CALL(cuGraphAddEventWaitNode, 11010, init, [](CUevent e) { return WaitEvent{events[e]}; });
-ADD_NODE_CALL(cuGraphAddEventRecordNode, 11010, init, [](CUevent e) { return RecordEvent{events[e]}; });
+ADD_NODE_CALL(cuGraphAddEventRecordNode, 11010, init,
+              [](CUevent e) { return RecordEvent{events[e]}; });
 ADD_NODE_CALL(cuGraphAddExternalSemaphoresSignalNode, 11020, init,
               [](auto* p) { return signals_from(deref(p)); });
 ADD_NODE_CALL(cuGraphAddExternalSemaphoresWaitNode, 11020, init,
               [](auto* p) { return waits_from(deref(p)); });
-ADD_NODE_CALL(cuGraphAddMemAllocNode, 11040, health, [](auto* p) { return allocation_from(deref(p)); });
+ADD_NODE_CALL(cuGraphAddMemAllocNode, 11040, health,
+              [](auto* p) { return allocation_from(deref(p)); });
 ADD_NODE_CALL(cuGraphAddMemFreeNode, 11040, health, [](CUdeviceptr a) { return Free(a, true); });
-ADD_NODE_CALL(cuGraphAddBatchMemOpNode, 11070, health, [](auto* p) { return batch_from(deref(p)); });
+ADD_NODE_CALL(cuGraphAddBatchMemOpNode, 11070, health,
+              [](auto* p) { return batch_from(deref(p)); });
 
 #undef ADD_NODE_CALL
 
@@ -114,11 +118,13 @@ DRIVER_CALL(cuGraphAddChildGraphNode, 10000, init)
 DRIVER_CALL(cuGraphAddNode, 12030, context)
 (CUgraphNode* node, CUgraph graph, const CUgraphNode* needs, const CUgraphEdgeData* edges,
  size_t count, CUgraphNodeParams* parameters) {
-    deref(node) = add_any_node(*graphs[graph], node_list(needs, count, edges), deref(parameters)).handle;
+    deref(node) =
+        add_any_node(*graphs[graph], node_list(needs, count, edges), deref(parameters)).handle;
 };
 
 DRIVER_CALL(cuGraphConditionalHandleCreate, 12030, health)
-(CUgraphConditionalHandle* handle, CUgraph graph, CUcontext context, unsigned value, unsigned flags) {
+(CUgraphConditionalHandle* handle, CUgraph graph, CUcontext context, unsigned value,
+ unsigned flags) {
     require_valid(context);
     require(flags <= CU_GRAPH_COND_ASSIGN_DEFAULT, "the flags are unknown");
     auto& condition = graphs[graph]->conditional_handles[deref(handle) = last_handle += 16];

@@ -41,7 +41,8 @@ DRIVER_CALL(cuModuleLoad, 2000, context)(CUmodule* module, const char* path) {
 
 DRIVER_CALL(cuModuleUnload, 2000, context)(CUmodule module) { modules.remove(module)->unload(); };
 
-DRIVER_CALL(cuModuleGetFunction, 2000, context)(CUfunction* function, CUmodule module, const char* name) {
+DRIVER_CALL(cuModuleGetFunction, 2000, context)(CUfunction* function, CUmodule module,
+                                                const char* name) {
     const auto& kernels = modules[module]->kernels;
     auto found = std::ranges::find(kernels, std::string(&deref(name)), &Function::name);
     require(found != kernels.end(), "the module has no such kernel", CUDA_ERROR_NOT_FOUND);
@@ -56,7 +57,8 @@ DRIVER_CALL(cuModuleEnumerateFunctions, 12040, context)
 (CUfunction* handles, unsigned capacity, CUmodule module) {
     const auto& kernels = modules[module]->kernels;
     // Last to first, since no order is promised.
-    for (auto kernel = kernels.rbegin(); kernel != kernels.rend() && capacity; ++kernel, --capacity) {
+    for (auto kernel = kernels.rbegin(); kernel != kernels.rend() && capacity;
+         ++kernel, --capacity) {
         deref(handles++) = kernel->handle;
     }
 };
@@ -76,7 +78,9 @@ DRIVER_CALL(cuFuncGetModule, 11000, health)(CUmodule* module, CUfunction functio
     deref(module) = functions[function]->module->handle;
 };
 
-DRIVER_CALL(cuFuncLoad, 12040, context)(CUfunction function) { functions[function]->module->compile(); };
+DRIVER_CALL(cuFuncLoad, 12040, context)(CUfunction function) {
+    functions[function]->module->compile();
+};
 
 DRIVER_CALL(cuFuncGetParamInfo, 12040, health)
 (CUfunction handle, size_t index, size_t* offset, size_t* size) {
@@ -105,8 +109,9 @@ DRIVER_CALL(cuLaunchKernel, 4000, context)
 (CUfunction function, unsigned grid_x, unsigned grid_y, unsigned grid_z, unsigned block_x,
  unsigned block_y, unsigned block_z, unsigned shared_bytes, CUstream stream, void** parameters,
  void** extra) {
-    find_stream(stream)->submit(Kernel(function, {grid_x, grid_y, grid_z}, {block_x, block_y, block_z},
-                                       shared_bytes, parameters, extra));
+    find_stream(stream)->submit(Kernel(function, {grid_x, grid_y, grid_z},
+                                       {block_x, block_y, block_z}, shared_bytes, parameters,
+                                       extra));
 };
 
 DRIVER_CALL(cuLaunchKernelEx, 11060, context)

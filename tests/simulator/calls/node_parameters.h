@@ -10,7 +10,8 @@ namespace sim {
 Kernel kernel_from(const auto& p) {
     require(p.func || !p.kern, "context-free kernels are not simulated", CUDA_ERROR_NOT_SUPPORTED);
     return Kernel(p.func, {p.gridDimX, p.gridDimY, p.gridDimZ},
-                  {p.blockDimX, p.blockDimY, p.blockDimZ}, p.sharedMemBytes, p.kernelParams, p.extra);
+                  {p.blockDimX, p.blockDimY, p.blockDimZ}, p.sharedMemBytes, p.kernelParams,
+                  p.extra);
 }
 
 inline Copy copy_from(const CUDA_MEMCPY3D& p, CUcontext context) {
@@ -21,13 +22,16 @@ inline Copy copy_from(const CUDA_MEMCPY3D& p, CUcontext context) {
 Fill fill_from(const auto& p, CUcontext context) {
     require_valid(context);
     Fill fill(p.dst, p.pitch, p.value, p.elementSize, p.width, p.height);
-    require(uint64_t{p.value} >> 8 * p.elementSize == 0, "a memset's value is wider than its elements");
+    require(uint64_t{p.value} >> 8 * p.elementSize == 0,
+            "a memset's value is wider than its elements");
     return fill;
 }
 
 HostCall host_call_from(const auto& p) { return HostCall(p.fn, p.userData); }
 
-SignalSemaphores signals_from(const auto& p) { return {p.extSemArray, p.paramsArray, p.numExtSems}; }
+SignalSemaphores signals_from(const auto& p) {
+    return {p.extSemArray, p.paramsArray, p.numExtSems};
+}
 
 WaitSemaphores waits_from(const auto& p) { return {p.extSemArray, p.paramsArray, p.numExtSems}; }
 

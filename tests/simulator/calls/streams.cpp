@@ -25,7 +25,8 @@ DRIVER_CALL(cuStreamCreate, 2000, context)(CUstream* stream, unsigned flags) {
     deref(stream) = create_stream(flags, 0);
 };
 
-DRIVER_CALL(cuStreamCreateWithPriority, 5050, context)(CUstream* stream, unsigned flags, int priority) {
+DRIVER_CALL(cuStreamCreateWithPriority, 5050, context)(CUstream* stream, unsigned flags,
+                                                       int priority) {
     deref(stream) = create_stream(flags, priority);
 };
 
@@ -49,7 +50,8 @@ DRIVER_CALL(cuStreamGetCtx, 9020, health)(CUstream stream, CUcontext* context) {
     deref(context) = primary_context;
 };
 
-DRIVER_CALL_V2(cuStreamGetCtx, 12050, health)(CUstream stream, CUcontext* context, CUgreenCtx* green) {
+DRIVER_CALL_V2(cuStreamGetCtx, 12050, health)(CUstream stream, CUcontext* context,
+                                              CUgreenCtx* green) {
     find_stream(stream);
     deref(context) = primary_context;
     if (green) *green = nullptr;
@@ -79,7 +81,8 @@ DRIVER_CALL(cuEventRecord, 2000, context)(CUevent event, CUstream stream) {
     find_stream(stream)->record(events[event], false);
 };
 
-DRIVER_CALL(cuEventRecordWithFlags, 11010, context)(CUevent event, CUstream stream, unsigned flags) {
+DRIVER_CALL(cuEventRecordWithFlags, 11010, context)(CUevent event, CUstream stream,
+                                                    unsigned flags) {
     require(flags <= CU_EVENT_RECORD_EXTERNAL, "the flags are unknown");
     find_stream(stream)->record(events[event], flags);
 };

@@ -35,7 +35,8 @@ void fill_rows(CUdeviceptr address, size_t pitch, Element value, size_t width, s
 }
 
 template <class Element>
-void fill_row(CUdeviceptr address, Element value, size_t count, CUstream stream = CU_STREAM_LEGACY) {
+void fill_row(CUdeviceptr address, Element value, size_t count,
+              CUstream stream = CU_STREAM_LEGACY) {
     fill_rows(address, 0, value, count, 1, stream);
 }
 
@@ -51,9 +52,9 @@ void queue_value_operation(CUstream stream, CUdeviceptr address, uint64_t value,
 
 }  // namespace
 
-#define FORWARDED_CALL(name, version, ...)                                                   \
-    static const bool name##_##version = Call<decltype(::name), Needs::context>{#name, version} = \
-        [](auto... arguments) { __VA_ARGS__(arguments...); }
+#define FORWARDED_CALL(name, version, ...)                                       \
+    static const bool name##_##version = Call<decltype(::name), Needs::context>{ \
+        #name, version} = [](auto... arguments) { __VA_ARGS__(arguments...); }
 
 FORWARDED_CALL(cuMemcpy, 4000, copy_bytes<any_memory, any_memory, true>);
 FORWARDED_CALL(cuMemcpyHtoD, 3020, copy_bytes<device_memory, host_memory, true>);
@@ -87,12 +88,15 @@ FORWARDED_CALL(cuStreamWriteValue64, 11070, queue_value_operation<CU_STREAM_MEM_
 DRIVER_CALL(cuMemcpy2DAsync, 3020, context)(const CUDA_MEMCPY2D* copy, CUstream stream) {
     auto region = [](CUmemorytype type, const void* host, CUdeviceptr device, size_t x, size_t y,
                      size_t pitch) {
-        return Region(type, (type == host_memory ? address_of(host) : device) + x + y * pitch, pitch);
+        return Region(type, (type == host_memory ? address_of(host) : device) + x + y * pitch,
+                      pitch);
     };
     const CUDA_MEMCPY2D& p = deref(copy);
     if (p.WidthInBytes == 0 || p.Height == 0) return;
-    Region target = region(p.dstMemoryType, p.dstHost, p.dstDevice, p.dstXInBytes, p.dstY, p.dstPitch);
-    Region source = region(p.srcMemoryType, p.srcHost, p.srcDevice, p.srcXInBytes, p.srcY, p.srcPitch);
+    Region target =
+        region(p.dstMemoryType, p.dstHost, p.dstDevice, p.dstXInBytes, p.dstY, p.dstPitch);
+    Region source =
+        region(p.srcMemoryType, p.srcHost, p.srcDevice, p.srcXInBytes, p.srcY, p.srcPitch);
     queue_copy(stream, Copy(target, source, p.WidthInBytes, p.Height));
 };
 

@@ -3,6 +3,8 @@
 
 namespace sim::abi {
 
+constexpr unsigned dynamic_shared_capacity = 227 << 10;
+
 struct Index {
     unsigned x, y, z;
 };
@@ -20,7 +22,6 @@ struct Block {
     unsigned thread_count, started;
     const char* arguments;
     const unsigned* argument_offsets;
-    void* dynamic_shared;
 
     unsigned (*meet_block)(unsigned thread, bool vote);  // returns the number of true votes
     WarpValues (*meet_warp)(unsigned thread, unsigned lanes, unsigned long long value);
@@ -50,6 +51,7 @@ struct Variable {
 struct Program {
     const Kernel* kernels;
     const Variable* variables;
+    void* dynamic_shared;
     void (*touch_shared)();  // makes the loader allocate this thread's static __shared__ data
 };
 

@@ -11,16 +11,16 @@ struct Operand {
 
 }  // namespace sim
 
-#define ATOMIC_IN_SCOPE(name, result)                                 \
-    template <class T>                                                \
-    T name(T* address, typename sim::Operand<T>::Type value) {        \
-        T old = *address;                                             \
-        *address = result;                                            \
-        return old;                                                   \
+#define ATOMIC_IN_SCOPE(name, result)                          \
+    template <class T>                                         \
+    T name(T* address, typename sim::Operand<T>::Type value) { \
+        T old = *address;                                      \
+        *address = result;                                     \
+        return old;                                            \
     }
-#define ATOMIC(name, result)                \
-    ATOMIC_IN_SCOPE(name, result)           \
-    ATOMIC_IN_SCOPE(name##_block, result)   \
+#define ATOMIC(name, result)              \
+    ATOMIC_IN_SCOPE(name, result)         \
+    ATOMIC_IN_SCOPE(name##_block, result) \
     ATOMIC_IN_SCOPE(name##_system, result)
 
 ATOMIC(atomicAdd, old + value)
@@ -28,18 +28,19 @@ ATOMIC(atomicSub, old - value)
 ATOMIC(atomicExch, value)
 ATOMIC(atomicMin, value < old ? value : old)
 ATOMIC(atomicMax, value > old ? value : old)
-ATOMIC(atomicAnd, old & value)
+ATOMIC(atomicAnd, old& value)
 ATOMIC(atomicOr, old | value)
 ATOMIC(atomicXor, old ^ value)
 ATOMIC(atomicInc, old >= value ? 0 : old + 1)
 ATOMIC(atomicDec, old == 0 || old > value ? value : old - 1)
 
-#define COMPARE_AND_SWAP(name)                                                                    \
-    template <class T>                                                                            \
-    T name(T* address, typename sim::Operand<T>::Type expected, typename sim::Operand<T>::Type value) { \
-        T old = *address;                                                                         \
-        if (old == expected) *address = value;                                                    \
-        return old;                                                                               \
+#define COMPARE_AND_SWAP(name)                                  \
+    template <class T>                                          \
+    T name(T* address, typename sim::Operand<T>::Type expected, \
+           typename sim::Operand<T>::Type value) {              \
+        T old = *address;                                       \
+        if (old == expected) *address = value;                  \
+        return old;                                             \
     }
 
 COMPARE_AND_SWAP(atomicCAS)

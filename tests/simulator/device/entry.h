@@ -13,7 +13,8 @@ struct Indices {};
 
 template <class... Parameters>
 struct Entry {
-    static constexpr abi::Parameter parameters[] = {{sizeof(Parameters), is_pointer<Parameters>}..., {}};
+    static constexpr abi::Parameter parameters[] = {{sizeof(Parameters), is_pointer<Parameters>}...,
+                                                    {}};
 
     template <unsigned... i>
     static void call(void (*kernel)(Parameters...), Indices<i...>) {

@@ -4,21 +4,21 @@
 
 // Declares `name` and `namef` from libm, and overloads `name` for float. In `parameters`, T is
 // the floating-point type.
-#define FROM_LIBM(Result, name, parameters, arguments)                         \
+#define FROM_LIBM(Result, name, parameters, arguments)                                  \
     namespace sim::libm_double { using T = double; extern "C" Result name parameters; } \
-    namespace sim::libm_float {                                                \
-    using T = float;                                                           \
-    extern "C" Result name##f parameters;                                      \
-    inline Result name parameters { return name##f arguments; }                \
-    }                                                                          \
+    namespace sim::libm_float {                                                         \
+    using T = float;                                                                    \
+    extern "C" Result name##f parameters;                                               \
+    inline Result name parameters { return name##f arguments; }                         \
+    }                                                                                   \
     using sim::libm_double::name, sim::libm_float::name, sim::libm_float::name##f;
 
 // With integers, or with mixed types, a function computes in double.
-#define UNARY(name)                  \
-    FROM_LIBM(T, name, (T x), (x))   \
+#define UNARY(name)                                       \
+    FROM_LIBM(T, name, (T x), (x))                        \
     inline double name(int x) { return name(double(x)); }
-#define BINARY(name)                                            \
-    FROM_LIBM(T, name, (T x, T y), (x, y))                      \
+#define BINARY(name)                                                     \
+    FROM_LIBM(T, name, (T x, T y), (x, y))                               \
     inline double name(float x, double y) { return name(double(x), y); } \
     inline double name(double x, float y) { return name(x, double(y)); }
 
@@ -53,13 +53,16 @@ inline double nan(const char*) { return __builtin_nan(""); }
 inline float nanf(const char*) { return __builtin_nanf(""); }
 
 // The functions that libm lacks, or defines otherwise. Each is worked out in double.
-#define DERIVED(Result, name, parameters, value)                         \
-    namespace sim::derived_double { using T = double; inline Result name parameters { return value; } } \
-    namespace sim::derived_float {                                       \
-    using T = float;                                                     \
-    inline Result name parameters { return value; }                      \
-    inline Result name##f parameters { return value; }                   \
-    }                                                                    \
+#define DERIVED(Result, name, parameters, value)                                            \
+    namespace sim::derived_double {                                                         \
+    using T = double;                                                                       \
+    inline Result name parameters { return value; }                                         \
+    }                                                                                       \
+    namespace sim::derived_float {                                                          \
+    using T = float;                                                                        \
+    inline Result name parameters { return value; }                                         \
+    inline Result name##f parameters { return value; }                                      \
+    }                                                                                       \
     using sim::derived_double::name, sim::derived_float::name, sim::derived_float::name##f;
 
 namespace sim {
@@ -84,7 +87,7 @@ DERIVED(T, rsqrt, (T x), 1 / sqrt(double(x)))
 DERIVED(T, rcbrt, (T x), 1 / cbrt(double(x)))
 DERIVED(T, rhypot, (T x, T y), 1 / hypot(double(x), double(y)))
 DERIVED(T, norm3d, (T x, T y, T z), hypot(hypot(double(x), double(y)), double(z)))
-DERIVED(T, norm4d, (T x, T y, T z, T w), hypot(hypot(double(x), double(y)), hypot(double(z), double(w))))
+DERIVED(T, norm4d, (T x, T y, T z, T w), hypot(norm3d(double(x), double(y), double(z)), w))
 DERIVED(T, rnorm3d, (T x, T y, T z), 1 / norm3d(x, y, z))
 DERIVED(T, rnorm4d, (T x, T y, T z, T w), 1 / norm4d(x, y, z, w))
 DERIVED(T, sinpi, (T x), sim::sin_pi(x))
@@ -95,11 +98,11 @@ DERIVED(T, fdivide, (T x, T y), x / y)
 
 #undef DERIVED
 
-#define FOR_FLOATS(T)                                                \
-    inline bool isnan(T x) { return __builtin_isnan(x); }            \
-    inline bool isinf(T x) { return __builtin_isinf(x); }            \
-    inline bool isfinite(T x) { return __builtin_isfinite(x); }      \
-    inline bool signbit(T x) { return __builtin_signbit(x); }        \
+#define FOR_FLOATS(T)                                           \
+    inline bool isnan(T x) { return __builtin_isnan(x); }       \
+    inline bool isinf(T x) { return __builtin_isinf(x); }       \
+    inline bool isfinite(T x) { return __builtin_isfinite(x); } \
+    inline bool signbit(T x) { return __builtin_signbit(x); }   \
     inline T abs(T x) { return fabs(x); }
 FOR_FLOATS(float)
 FOR_FLOATS(double)
@@ -111,16 +114,16 @@ inline long long abs(long long x) { return x < 0 ? -x : x; }
 inline long labs(long x) { return abs(x); }
 inline long long llabs(long long x) { return abs(x); }
 
-#define EXTREMES(Result, prefix, A, B)                                                 \
-    inline Result prefix##min(A a, B b) { return (Result)a < (Result)b ? a : b; }      \
+#define EXTREMES(Result, prefix, A, B)                                            \
+    inline Result prefix##min(A a, B b) { return (Result)a < (Result)b ? a : b; } \
     inline Result prefix##max(A a, B b) { return (Result)a < (Result)b ? b : a; }
-#define INTEGER_EXTREMES(T)                          \
-    EXTREMES(T, , T, T)                              \
-    EXTREMES(unsigned T, , unsigned T, unsigned T)   \
-    EXTREMES(unsigned T, , T, unsigned T)            \
+#define INTEGER_EXTREMES(T)                        \
+    EXTREMES(T, , T, T)                            \
+    EXTREMES(unsigned T, , unsigned T, unsigned T) \
+    EXTREMES(unsigned T, , T, unsigned T)          \
     EXTREMES(unsigned T, , unsigned T, T)
-#define FLOAT_EXTREMES(A, B)                           \
-    inline auto min(A a, B b) { return fmin(a, b); }   \
+#define FLOAT_EXTREMES(A, B)                         \
+    inline auto min(A a, B b) { return fmin(a, b); } \
     inline auto max(A a, B b) { return fmax(a, b); }
 
 INTEGER_EXTREMES(int)

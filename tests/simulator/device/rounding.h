@@ -35,37 +35,37 @@ Integer to_integer(Float x) {
 
 }  // namespace sim
 
-#define ROUNDED(Result, name, mode, parameters, value, ...)                         \
-    inline Result name##_##mode parameters {                                        \
+#define ROUNDED(Result, name, mode, parameters, value, ...)                                   \
+    inline Result name##_##mode parameters {                                                  \
         return sim::rounded<sim::mode>([] parameters { return Result(value); }, __VA_ARGS__); \
     }
 
-#define ARITHMETIC(T, prefix, fused, mode)                              \
-    ROUNDED(T, prefix##add, mode, (T a, T b), a + b, a, b)              \
-    ROUNDED(T, prefix##sub, mode, (T a, T b), a - b, a, b)              \
-    ROUNDED(T, prefix##mul, mode, (T a, T b), a * b, a, b)              \
-    ROUNDED(T, prefix##div, mode, (T a, T b), a / b, a, b)              \
-    ROUNDED(T, prefix##rcp, mode, (T a), 1 / a, a)                      \
-    ROUNDED(T, prefix##sqrt, mode, (T a), sqrt(a), a)                   \
+#define ARITHMETIC(T, prefix, fused, mode)                          \
+    ROUNDED(T, prefix##add, mode, (T a, T b), a + b, a, b)          \
+    ROUNDED(T, prefix##sub, mode, (T a, T b), a - b, a, b)          \
+    ROUNDED(T, prefix##mul, mode, (T a, T b), a * b, a, b)          \
+    ROUNDED(T, prefix##div, mode, (T a, T b), a / b, a, b)          \
+    ROUNDED(T, prefix##rcp, mode, (T a), 1 / a, a)                  \
+    ROUNDED(T, prefix##sqrt, mode, (T a), sqrt(a), a)               \
     ROUNDED(T, fused, mode, (T a, T b, T c), fma(a, b, c), a, b, c)
 
-#define CONVERSIONS(Float, Integer, name, mode)                         \
-    ROUNDED(Float, __##name##2##Float, mode, (Integer a), a, a)         \
-    inline Integer __##Float##2##name##_##mode(Float a) {               \
-        return sim::to_integer<sim::mode, Integer>(a);                  \
+#define CONVERSIONS(Float, Integer, name, mode)                 \
+    ROUNDED(Float, __##name##2##Float, mode, (Integer a), a, a) \
+    inline Integer __##Float##2##name##_##mode(Float a) {       \
+        return sim::to_integer<sim::mode, Integer>(a);          \
     }
 
-#define ALL_CONVERSIONS(Float, mode)            \
-    CONVERSIONS(Float, int, int, mode)          \
-    CONVERSIONS(Float, unsigned, uint, mode)    \
-    CONVERSIONS(Float, long long, ll, mode)     \
+#define ALL_CONVERSIONS(Float, mode)                  \
+    CONVERSIONS(Float, int, int, mode)                \
+    CONVERSIONS(Float, unsigned, uint, mode)          \
+    CONVERSIONS(Float, long long, ll, mode)           \
     CONVERSIONS(Float, unsigned long long, ull, mode)
 
-#define IN_MODE(mode)                       \
-    ARITHMETIC(float, __f, __fmaf, mode)    \
-    ARITHMETIC(double, __d, __fma, mode)    \
-    ALL_CONVERSIONS(float, mode)            \
-    ALL_CONVERSIONS(double, mode)           \
+#define IN_MODE(mode)                                      \
+    ARITHMETIC(float, __f, __fmaf, mode)                   \
+    ARITHMETIC(double, __d, __fma, mode)                   \
+    ALL_CONVERSIONS(float, mode)                           \
+    ALL_CONVERSIONS(double, mode)                          \
     ROUNDED(float, __double2float, mode, (double a), a, a)
 
 IN_MODE(rn)

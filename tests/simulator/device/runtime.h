@@ -15,6 +15,7 @@ void* memset(void*, int, size_t);
 
 inline void* operator new(size_t, void* place) noexcept { return place; }
 
+// In this order: each may use those before it.
 #include "vectors.h"
 #include "threads.h"
 #include "atomics.h"

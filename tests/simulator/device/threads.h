@@ -10,12 +10,13 @@ constexpr int warpSize = 32;
 namespace sim {
 
 inline abi::Block* block;
+alignas(1024) inline char dynamic_shared[abi::dynamic_shared_capacity];
 
 // What an `extern __shared__` array is made to point to.
 struct DynamicShared {
     template <class T>
     operator T*() const {
-        return static_cast<T*>(block->dynamic_shared);
+        return reinterpret_cast<T*>(dynamic_shared);
     }
 };
 
@@ -96,7 +97,8 @@ T __shfl_up_sync(unsigned lanes, T value, unsigned delta, int width = warpSize) 
 
 template <class T>
 T __shfl_down_sync(unsigned lanes, T value, unsigned delta, int width = warpSize) {
-    return sim::shuffle(lanes, value, sim::lane() + delta, sim::lane() % width + int(delta) < width);
+    return sim::shuffle(lanes, value, sim::lane() + delta,
+                        sim::lane() % width + int(delta) < width);
 }
 
 template <class T>
@@ -105,15 +107,15 @@ T __shfl_xor_sync(unsigned lanes, T value, int flipped, int width = warpSize) {
     return sim::shuffle(lanes, value, source, source < (sim::lane() & -width) + width);
 }
 
-#define WARP_REDUCTION(name, result)                                          \
-    template <class T>                                                        \
-    T __reduce_##name##_sync(unsigned lanes, T value) {                       \
+#define WARP_REDUCTION(name, result)                                            \
+    template <class T>                                                          \
+    T __reduce_##name##_sync(unsigned lanes, T value) {                         \
         return sim::reduce_warp(lanes, value, [](T a, T b) { return result; }); \
     }
 WARP_REDUCTION(add, a + b)
 WARP_REDUCTION(min, a < b ? a : b)
 WARP_REDUCTION(max, a < b ? b : a)
-WARP_REDUCTION(and, a & b)
+WARP_REDUCTION(and, a& b)
 WARP_REDUCTION(or, a | b)
 WARP_REDUCTION(xor, a ^ b)
 #undef WARP_REDUCTION

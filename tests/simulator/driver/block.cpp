@@ -110,12 +110,9 @@ abi::WarpValues meet_warp(unsigned thread, unsigned lanes, unsigned long long va
     return {waiters[thread].met_lanes, warp_values + thread - thread % limits::warp_size};
 }
 
-alignas(1024) char dynamic_shared_memory[limits::shared_bytes_on_request];
-
 }  // namespace
 
 abi::Block running_block = {
-    .dynamic_shared = dynamic_shared_memory,
     .meet_block = meet_block,
     .meet_warp = meet_warp,
     .fail = [](int status, const char* reason) { abandon(CUresult(status), reason); },

@@ -96,11 +96,13 @@ struct Replaceable {
     // A driver accepts a new size only if it happens to fit the node's resources. Here none does.
     bool operator()(const Fill& old, const Fill& next) const {
         return old.width == next.width && old.height == next.height &&
-               old.element_size == next.element_size && (old.height == 1 || old.pitch == next.pitch);
+               old.element_size == next.element_size &&
+               (old.height == 1 || old.pitch == next.pitch);
     }
 
     template <class Parameters>
-    bool operator()(const SemaphoreList<Parameters>& old, const SemaphoreList<Parameters>& next) const {
+    bool operator()(const SemaphoreList<Parameters>& old,
+                    const SemaphoreList<Parameters>& next) const {
         return old.values.size() == next.values.size();
     }
 
@@ -165,7 +167,8 @@ struct Launch {
     TaskPtr expand(const Shape::Step& step, Tasks needs) const {
         const auto& [operation, enabled] = (*settings)[step.slot];
         if (!enabled) return enqueue(needs);
-        if (std::holds_alternative<Child>(*operation)) return expand(step.bodies[0], enqueue(needs));
+        if (std::holds_alternative<Child>(*operation))
+            return expand(step.bodies[0], enqueue(needs));
         if (auto conditional = std::get_if<Conditional>(operation.get())) {
             return enqueue(needs, branch(*conditional, step.bodies));
         }
@@ -174,7 +177,8 @@ struct Launch {
 
     Action branch(const Conditional& conditional, const std::vector<Shape>& bodies) const {
         return [*this, &conditional, &bodies, entered = false]() mutable -> Turn {
-            if (std::exchange(entered, true) && conditional.type != CU_GRAPH_COND_TYPE_WHILE) return {};
+            if (std::exchange(entered, true) && conditional.type != CU_GRAPH_COND_TYPE_WHILE)
+                return {};
             unsigned value = (*conditions)[conditional.handle];
             size_t chosen = conditional.type == CU_GRAPH_COND_TYPE_SWITCH ? value : value == 0;
             if (chosen >= bodies.size()) return {};
@@ -204,7 +208,8 @@ Executable::Executable(const Graph& graph, uint64_t flags) : flags(flags) {
 void Executable::check_launchable() const {
     for (const Setting& setting : *settings) {
         if (auto kernel = std::get_if<Kernel>(setting.operation.get())) {
-            require(kernel->module->loaded, "a kernel's module was unloaded", CUDA_ERROR_INVALID_HANDLE);
+            require(kernel->module->loaded, "a kernel's module was unloaded",
+                    CUDA_ERROR_INVALID_HANDLE);
         } else if (auto allocate = std::get_if<Allocate>(setting.operation.get())) {
             require(flags & CUDA_GRAPH_INSTANTIATE_FLAG_AUTO_FREE_ON_LAUNCH ||
                         !unfreed.contains(allocate->allocation->base),
@@ -265,7 +270,8 @@ CUgraphExecUpdateResult Executable::update(const Graph& graph) {
 CUgraphExecUpdateResult Executable::take_settings(const Shape& target, size_t first_slot,
                                                   const Graph& graph) {
     Instantiation next{std::nullopt};
-    if (!same_shape(target, next.shape_of(graph))) return CU_GRAPH_EXEC_UPDATE_ERROR_TOPOLOGY_CHANGED;
+    if (!same_shape(target, next.shape_of(graph)))
+        return CU_GRAPH_EXEC_UPDATE_ERROR_TOPOLOGY_CHANGED;
     auto current = std::span(settings_to_change()).subspan(first_slot, next.settings.size());
     for (size_t i = 0; i < current.size(); ++i) {
         const Operation &old = *current[i].operation, &operation = *next.settings[i].operation;

@@ -42,7 +42,8 @@ public:
 private:
     const Shape::Step& step_of(CUgraphNode node) const;
     Settings& settings_to_change();
-    CUgraphExecUpdateResult take_settings(const Shape& target, size_t first_slot, const Graph& graph);
+    CUgraphExecUpdateResult take_settings(const Shape& target, size_t first_slot,
+                                          const Graph& graph);
     void check_launchable() const;
 
     std::shared_ptr<const Shape> shape;

@@ -74,8 +74,9 @@ Fiber make_fiber(size_t stack, void (*entry)()) {
         mprotect(pages, getpagesize(), PROT_NONE);
         stacks[stack] = static_cast<char*>(pages);
     }
-    // Staggered, or the tops of all stacks would compete for the same cache sets.
-    char* top = stacks[stack] + stack_bytes - stack % 128 * 320;
+    // Staggered by a page and a few lines, or all tops would compete for the same cache and TLB
+    // sets.
+    char* top = stacks[stack] + stack_bytes - stack % 64 * (4096 + 320);
     void** frame = reinterpret_cast<void**>(top) - frame_words;
     std::fill_n(frame, frame_words, nullptr);
     frame[return_word] = reinterpret_cast<void*>(entry);

@@ -41,7 +41,9 @@ bool Graph::has_memory_nodes() const {
     return has_node_of(*this, {CU_GRAPH_NODE_TYPE_MEM_ALLOC, CU_GRAPH_NODE_TYPE_MEM_FREE});
 }
 
-bool Graph::has_conditionals() const { return has_node_of(*this, {CU_GRAPH_NODE_TYPE_CONDITIONAL}); }
+bool Graph::has_conditionals() const {
+    return has_node_of(*this, {CU_GRAPH_NODE_TYPE_CONDITIONAL});
+}
 
 Node& Graph::member(CUgraphNode node) const {
     require(&graph_nodes[node]->graph == this, "a node belongs to another graph");
@@ -68,7 +70,8 @@ Node& Graph::add(std::span<const CUgraphNode> needs, Operation operation) {
 
 Node& Graph::add_child(std::span<const CUgraphNode> needs, Graph& child, bool take_ownership) {
     require(&child != this, "a graph cannot be its own child");
-    require(!child.has_conditionals(), "a child graph holds a conditional", CUDA_ERROR_NOT_SUPPORTED);
+    require(!child.has_conditionals(), "a child graph holds a conditional",
+            CUDA_ERROR_NOT_SUPPORTED);
     require(!take_ownership || callers_graphs.contains(child.handle), "the child has an owner");
     GraphPtr body = take_ownership ? callers_graphs[child.handle] : child.clone();
     Node& node = add(needs, Child{});
@@ -89,7 +92,8 @@ Node& Graph::add_conditional(std::span<const CUgraphNode> needs,
     ConditionalHandle& condition = find_conditional_handle(this, parameters.handle);
     require(!condition.used, "the conditional handle serves another node already");
 
-    Node& node = add(needs, Conditional{parameters.type, parameters.handle, condition.default_value});
+    Node& node =
+        add(needs, Conditional{parameters.type, parameters.handle, condition.default_value});
     condition.used = true;
     for (unsigned i = 0; i < parameters.size; ++i) attach(node, std::make_shared<Graph>());
     return node;
@@ -99,7 +103,8 @@ void Graph::remove(Node& node) {
     require(!has_memory_nodes(), "a graph with memory nodes cannot lose a node",
             CUDA_ERROR_NOT_SUPPORTED);
     for (auto& other : nodes) std::erase(other->needs, &node);
-    nodes.erase(std::find_if(nodes.begin(), nodes.end(), [&](auto& n) { return n.get() == &node; }));
+    nodes.erase(
+        std::find_if(nodes.begin(), nodes.end(), [&](auto& n) { return n.get() == &node; }));
 }
 
 void Graph::connect(CUgraphNode from, CUgraphNode to) {

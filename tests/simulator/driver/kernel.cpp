@@ -17,8 +17,9 @@ abi::Index position(uint64_t number, abi::Index size) {
 
 void check_shape(const Function& function, abi::Index grid, abi::Index block) {
     require(grid.x && grid.y && grid.z && block.x && block.y && block.z, "a launch is empty");
-    require(grid.x <= limits::grid_width && std::max(grid.y, grid.z) <= limits::grid_height_and_depth,
-            "the grid is too large");
+    require(
+        grid.x <= limits::grid_width && std::max(grid.y, grid.z) <= limits::grid_height_and_depth,
+        "the grid is too large");
     require(std::max(block.x, block.y) <= limits::threads_per_block &&
                 block.z <= limits::block_depth && volume(block) <= function.max_threads,
             "the block is too large for the device or the kernel's launch bounds");
@@ -31,7 +32,8 @@ std::vector<char> gather_arguments(const Function& function, void** parameters) 
     std::vector<char> arguments(function.parameter_bytes());
     for (size_t i = 0; i < function.parameter_sizes.size(); ++i) {
         require(parameters && parameters[i], "a kernel argument is missing");
-        memcpy(&arguments[function.parameter_offsets[i]], parameters[i], function.parameter_sizes[i]);
+        memcpy(&arguments[function.parameter_offsets[i]], parameters[i],
+               function.parameter_sizes[i]);
     }
     return arguments;
 }
@@ -95,8 +97,7 @@ void run_blocks(const Kernel& kernel) {
 
     for (uint64_t i = 0; i < count; ++i, number = (number + stride) % count) {
         running_block.index = position(number, kernel.grid);
-        poison(running_block.dynamic_shared, kernel.shared_bytes);
-        if (kernel.function->static_shared) kernel.module->poison_static_shared();
+        kernel.module->poison_shared_memory(*kernel.function, kernel.shared_bytes);
         run_block(*kernel.function->code);
     }
 }
@@ -115,8 +116,8 @@ Kernel::Kernel(CUfunction handle, abi::Index grid, abi::Index block, unsigned sh
             "dynamic shared memory exceeds the function's MAX_DYNAMIC_SHARED_SIZE_BYTES");
     require(function->parameter_bytes() <= limits::parameter_bytes, "the parameters are too large");
     require(!parameters || !extra, "arguments are given both in `kernelParams` and in `extra`");
-    arguments = extra ? copy_argument_buffer(*function, extra)
-                      : gather_arguments(*function, parameters);
+    arguments =
+        extra ? copy_argument_buffer(*function, extra) : gather_arguments(*function, parameters);
     module->compile();
 }
 

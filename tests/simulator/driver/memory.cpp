@@ -9,7 +9,8 @@ namespace sim {
 namespace {
 
 constexpr size_t allocation_alignment = 256;
-constexpr size_t most_poisoned = 64 << 20;  // beyond this, pages are left untouched and cost nothing
+constexpr size_t most_poisoned = 64
+                                 << 20;  // beyond this, pages are left untouched and cost nothing
 constexpr size_t quarantine_length = 256;
 
 auto& allocations = *new std::map<CUdeviceptr, Allocation*>;
@@ -64,7 +65,8 @@ void retire_pages(const Allocation& allocation) {
 
 }  // namespace
 
-Allocation::Allocation(Place place, size_t size) : Allocation(place, size, map_pages(place, size)) {}
+Allocation::Allocation(Place place, size_t size)
+    : Allocation(place, size, map_pages(place, size)) {}
 
 Allocation::Allocation(Place place, size_t size, CUdeviceptr base)
     : place(place), size(size), base(base) {
@@ -76,12 +78,6 @@ Allocation::~Allocation() {
     allocations.erase(base);
     if (place == Place::device) memory_in_use -= size;
     if (place == Place::device || place == Place::pinned) retire_pages(*this);
-}
-
-AllocationPtr allocate(Place place, size_t size) {
-    auto allocation = std::make_shared<Allocation>(place, size);
-    allocation->self = allocation;
-    return allocation;
 }
 
 Allocation* find_allocation(CUdeviceptr address, size_t size) {
@@ -115,7 +111,8 @@ void poison(void* start, size_t size) {
     size = std::min(size, most_poisoned);
     size_t filled = std::min(size, sizeof pattern);
     memcpy(bytes, &pattern, filled);
-    for (; filled < size; filled *= 2) memcpy(bytes + filled, bytes, std::min(filled, size - filled));
+    for (; filled < size; filled *= 2)
+        memcpy(bytes + filled, bytes, std::min(filled, size - filled));
 }
 
 }  // namespace sim

@@ -16,7 +16,7 @@ enum class Place {
 };
 
 // A range of addresses that the driver knows, for as long as this object lives.
-struct Allocation {
+struct Allocation : std::enable_shared_from_this<Allocation> {
     Allocation(Place place, size_t size);                    // maps fresh, poisoned pages
     Allocation(Place place, size_t size, CUdeviceptr base);  // borrows pages
     Allocation(const Allocation&) = delete;
@@ -31,14 +31,11 @@ struct Allocation {
     bool usable = true;  // stream-ordered memory is so only between its allocation and its free
     bool from_graph = false;
     bool has_free_node = false;
-    std::weak_ptr<Allocation> self;
 
 private:
     static inline uint64_t last_id = 0;
 };
 using AllocationPtr = std::shared_ptr<Allocation>;
-
-AllocationPtr allocate(Place place, size_t size);
 
 // The allocations that the caller has yet to free, by base address.
 inline auto& unfreed = *new std::map<CUdeviceptr, AllocationPtr>;
@@ -56,6 +53,8 @@ void check_access(CUdeviceptr address, size_t size, const char* user);
 void poison(void* start, size_t size);
 
 inline char* bytes_at(CUdeviceptr address) { return reinterpret_cast<char*>(address); }
-inline CUdeviceptr address_of(const void* pointer) { return reinterpret_cast<CUdeviceptr>(pointer); }
+inline CUdeviceptr address_of(const void* pointer) {
+    return reinterpret_cast<CUdeviceptr>(pointer);
+}
 
 }  // namespace sim

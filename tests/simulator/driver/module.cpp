@@ -178,8 +178,11 @@ const Allocation& Module::variable(const std::string& name) {
     return found->second;
 }
 
-// A program's __shared__ variables, and nothing else, are thread-local: that keeps them together.
-void Module::poison_static_shared() const {
+void Module::poison_shared_memory(const Function& kernel, size_t dynamic_bytes) const {
+    static_assert(limits::shared_bytes_on_request <= abi::dynamic_shared_capacity);
+    poison(program.dynamic_shared, dynamic_bytes);
+    if (kernel.static_shared == 0) return;
+    // A program's __shared__ variables, and nothing else, are thread-local, so they lie together.
     program.touch_shared();
     void* start = nullptr;
     dlinfo(library, RTLD_DI_TLS_DATA, &start);

@@ -34,7 +34,7 @@ struct Module : std::enable_shared_from_this<Module> {
     void compile();
     void unload();  // queued launches still run, but nothing new may use the module
     const Allocation& variable(const std::string& name);
-    void poison_static_shared() const;
+    void poison_shared_memory(const Function& kernel, size_t dynamic_bytes) const;
 
     CUmodule handle = nullptr;
     std::list<Function> kernels;

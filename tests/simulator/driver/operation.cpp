@@ -60,7 +60,8 @@ struct ActionMaker {
     }
 
     Action operator()(const WaitSemaphores& list) const {
-        return one_by_one(list.values, [](auto& wait) { return wait.first->try_wait(wait.second); });
+        return one_by_one(list.values,
+                          [](auto& wait) { return wait.first->try_wait(wait.second); });
     }
 
     Action operator()(const Allocate& allocate) const {
@@ -87,7 +88,8 @@ struct ActionMaker {
 
 }  // namespace
 
-Allocate::Allocate(size_t size, bool in_graph) : allocation(allocate(Place::device, size)) {
+Allocate::Allocate(size_t size, bool in_graph)
+    : allocation(std::make_shared<Allocation>(Place::device, size)) {
     allocation->usable = false;
     allocation->from_graph = in_graph;
 }
@@ -102,7 +104,7 @@ Free::Free(CUdeviceptr address, bool in_graph) {
     } else {
         require(unfreed.contains(address), "the allocation was freed already");
     }
-    allocation = found->self.lock();
+    allocation = found->shared_from_this();
 }
 
 Batch::Batch(const CUstreamBatchMemOpParams* parameters, unsigned count, unsigned flags) {

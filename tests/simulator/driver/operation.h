@@ -46,7 +46,8 @@ struct RecordEvent {
 
 template <class Parameters>
 struct SemaphoreList {
-    SemaphoreList(const CUexternalSemaphore* handles, const Parameters* parameters, unsigned count) {
+    SemaphoreList(const CUexternalSemaphore* handles, const Parameters* parameters,
+                  unsigned count) {
         require(handles && parameters && count, "the list of semaphores is empty");
         for (unsigned i = 0; i < count; ++i) {
             values.emplace_back(semaphores[handles[i]], parameters[i].params.fence.value);
@@ -83,8 +84,9 @@ struct Conditional {
 };
 
 // In the order of CUgraphNodeType.
-using Operation = std::variant<Kernel, Copy, Fill, HostCall, Child, Empty, WaitEvent, RecordEvent,
-                               SignalSemaphores, WaitSemaphores, Allocate, Free, Batch, Conditional>;
+using Operation =
+    std::variant<Kernel, Copy, Fill, HostCall, Child, Empty, WaitEvent, RecordEvent,
+                 SignalSemaphores, WaitSemaphores, Allocate, Free, Batch, Conditional>;
 using OperationPtr = std::shared_ptr<const Operation>;
 
 inline OperationPtr share(Operation operation) {

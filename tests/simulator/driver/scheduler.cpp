@@ -68,7 +68,8 @@ TaskPtr take_ready_task() {
     bool stray = ready_wanted.empty() || (!ready_unwanted.empty() && chance.one_in(8));
     Tasks& ready = stray ? ready_unwanted : ready_wanted;
     if (ready.empty()) return nullptr;
-    if (!follow_chains || chance.one_in(32)) std::swap(ready[chance.below(ready.size())], ready.back());
+    if (!follow_chains || chance.one_in(32))
+        std::swap(ready[chance.below(ready.size())], ready.back());
     TaskPtr task = std::move(ready.back());
     ready.pop_back();
     return task;
@@ -142,7 +143,10 @@ bool poll(TaskPtr task) {
 }
 
 void relieve_full_queue() {
-    if (pending_tasks > queue_capacity) run_stint([] { return pending_tasks < queue_capacity / 2; });
+    for (size_t before = SIZE_MAX; pending_tasks > queue_capacity && pending_tasks < before;) {
+        before = pending_tasks;
+        run_stint([] { return pending_tasks < queue_capacity / 2; });
+    }
 }
 
 }  // namespace sim

@@ -63,8 +63,9 @@ Tasks Stream::predecessors() {
         for (Stream* other : other_streams_than_legacy()) {
             if (!other->blocking()) continue;
             if (other->capture) {
-                other->capture->violate("the legacy stream is used while a blocking stream captures",
-                                        CUDA_ERROR_STREAM_CAPTURE_IMPLICIT);
+                other->capture->violate(
+                    "the legacy stream is used while a blocking stream captures",
+                    CUDA_ERROR_STREAM_CAPTURE_IMPLICIT);
             }
             tasks.push_back(other->tail);
         }
@@ -109,7 +110,8 @@ void Stream::wait(const EventPtr& event, bool external) {
     if (external || (!capture && !event->capture)) return submit(WaitEvent{event});
     if (!event->capture) {
         if (!event->record) return;
-        capture->violate("a capture waits for work outside it", CUDA_ERROR_STREAM_CAPTURE_ISOLATION);
+        capture->violate("a capture waits for work outside it",
+                         CUDA_ERROR_STREAM_CAPTURE_ISOLATION);
     }
     require(!event->capture->streams.empty(), "the event belongs to a capture that has ended");
     event->capture->require_intact();
@@ -129,7 +131,8 @@ void Stream::wait(const EventPtr& event, bool external) {
     }
 }
 
-void Stream::begin_capture(CUstreamCaptureMode mode, Graph* into, std::span<const CUgraphNode> after) {
+void Stream::begin_capture(CUstreamCaptureMode mode, Graph* into,
+                           std::span<const CUgraphNode> after) {
     static uint64_t last_id = 0;
     require(this != legacy_stream.get(), "the legacy stream cannot be captured",
             CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED);
@@ -139,8 +142,12 @@ void Stream::begin_capture(CUstreamCaptureMode mode, Graph* into, std::span<cons
     Graph& graph = into ? *into : *own_graph;
     graph.members(after);
 
-    capture = std::make_shared<Capture>(Capture{++last_id, mode, std::this_thread::get_id(),
-                                                graph.handle, own_graph, {shared_from_this()}});
+    capture = std::make_shared<Capture>(Capture{++last_id,
+                                                mode,
+                                                std::this_thread::get_id(),
+                                                graph.handle,
+                                                own_graph,
+                                                {shared_from_this()}});
     capture_tail.assign(after.begin(), after.end());
     captures.push_back(capture);
 }
@@ -148,7 +155,8 @@ void Stream::begin_capture(CUstreamCaptureMode mode, Graph* into, std::span<cons
 CUgraph Stream::end_capture() {
     require(capture != nullptr, "the stream is not capturing", CUDA_ERROR_ILLEGAL_STATE);
     if (capture->streams[0].get() != this) {
-        capture->violate("the capture began on another stream", CUDA_ERROR_STREAM_CAPTURE_UNMATCHED);
+        capture->violate("the capture began on another stream",
+                         CUDA_ERROR_STREAM_CAPTURE_UNMATCHED);
     }
     require(capture->mode == CU_STREAM_CAPTURE_MODE_RELAXED ||
                 capture->thread == std::this_thread::get_id(),
@@ -163,7 +171,8 @@ CUgraph Stream::end_capture() {
 }
 
 StreamPtr find_stream(CUstream handle) {
-    if (handle && handle != CU_STREAM_LEGACY && handle != CU_STREAM_PER_THREAD) return streams[handle];
+    if (handle && handle != CU_STREAM_LEGACY && handle != CU_STREAM_PER_THREAD)
+        return streams[handle];
     require_valid(current_context());
     if (handle != CU_STREAM_PER_THREAD) return legacy_stream;
     StreamPtr& stream = per_thread_streams[std::this_thread::get_id()];
@@ -200,7 +209,8 @@ void check_safe_during_captures() {
 
 TaskPtr completion_of(const Event& event) {
     if (event.capture) {
-        event.capture->violate("the event was last recorded in a capture", CUDA_ERROR_CAPTURED_EVENT);
+        event.capture->violate("the event was last recorded in a capture",
+                               CUDA_ERROR_CAPTURED_EVENT);
     }
     check_safe_during_captures();
     return event.record;

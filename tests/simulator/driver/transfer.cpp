@@ -88,7 +88,8 @@ void Copy::run() const {
         for (size_t z = 0; z < depth; ++z) {
             for (size_t y = 0; y < height; ++y) {
                 copy_row(bytes_at(target.address) + z * target.slice_pitch + y * target.pitch,
-                         bytes_at(source.address) + z * source.slice_pitch + y * source.pitch, width);
+                         bytes_at(source.address) + z * source.slice_pitch + y * source.pitch,
+                         width);
             }
         }
     });
@@ -96,7 +97,11 @@ void Copy::run() const {
 
 Fill::Fill(CUdeviceptr address, size_t pitch, unsigned value, unsigned element_size, size_t width,
            size_t height)
-    : address(address), pitch(pitch), value(value), element_size(element_size), width(width),
+    : address(address),
+      pitch(pitch),
+      value(value),
+      element_size(element_size),
+      width(width),
       height(height) {
     require(element_size == 1 || element_size == 2 || element_size == 4,
             "a memset's elements are not of 1, 2 or 4 bytes");
@@ -122,10 +127,11 @@ ValueOperation::ValueOperation(const CUstreamBatchMemOpParams& parameters)
     : type(parameters.operation) {
     if (type == CU_STREAM_MEM_OP_BARRIER) return;
     waits = type == CU_STREAM_MEM_OP_WAIT_VALUE_32 || type == CU_STREAM_MEM_OP_WAIT_VALUE_64;
-    require(waits || type == CU_STREAM_MEM_OP_WRITE_VALUE_32 ||
-                type == CU_STREAM_MEM_OP_WRITE_VALUE_64,
-            "a memory operation is not a wait, a write or a barrier");
-    size = type == CU_STREAM_MEM_OP_WAIT_VALUE_32 || type == CU_STREAM_MEM_OP_WRITE_VALUE_32 ? 4 : 8;
+    require(
+        waits || type == CU_STREAM_MEM_OP_WRITE_VALUE_32 || type == CU_STREAM_MEM_OP_WRITE_VALUE_64,
+        "a memory operation is not a wait, a write or a barrier");
+    size =
+        type == CU_STREAM_MEM_OP_WAIT_VALUE_32 || type == CU_STREAM_MEM_OP_WRITE_VALUE_32 ? 4 : 8;
     const auto& fields = parameters.waitValue;  // a write has the same layout
     address = fields.address;
     value = size == 4 ? fields.value : fields.value64;
