@@ -153,6 +153,22 @@ def test_arguments_in_one_buffer_follow_the_compilers_layout(gpu):
     assert gpu.read(out, 1, np.float64) == [7.5]
 
 
+def test_wide_alignments_count_from_the_start_of_the_constant_bank(gpu):
+    source = """
+    struct alignas(32) Wide { int value; };
+    struct alignas(128) Wider { int value; };
+    extern "C" __global__ void add(int* out, Wide a, char b, Wider c) { *out = a.value + c.value; }
+    """
+    add, out = kernel("add", source), gpu.alloc(4)
+    offsets = [ok(cu.cuFuncGetParamInfo(add, index))[0] for index in range(4)]
+    assert offsets == [0, 16, 48, 112]  # as in the .nv.info section of the CUBIN
+
+    values = [np.array([out], np.uint64), *(np.full(32, n, np.int32) for n in (1, 0, 2))]
+    pointers = np.array([value.ctypes.data for value in values], np.uint64)
+    ok(cu.cuLaunchKernel(add, 1, 1, 1, 1, 1, 1, 0, gpu.stream, pointers.ctypes.data, 0))
+    assert gpu.read(out) == [3]
+
+
 def test_each_module_has_its_own_variables(gpu):
     image, out = compile_image(SOURCE)[0], gpu.alloc(12)
     first, second = (gpu.own(cu.cuModuleLoadData(image), cu.cuModuleUnload) for _ in range(2))

@@ -24,7 +24,7 @@ _SHARED_FLAGS = ["-fPIC", "-fvisibility=hidden", "-U_FORTIFY_SOURCE", "-fcf-prot
 _DRIVER_FLAGS = [*_SHARED_FLAGS, "-std=c++20", "-Wall", "-Wno-deprecated-declarations", "-pthread"]
 _KERNEL_FLAGS = [
     *_SHARED_FLAGS,
-    *("-std=c++20", "-O1", "-w", "-fpermissive", "-fno-exceptions", "-fno-rtti", "-pipe"),
+    *("-std=c++20", "-O1", "-w", "-Wno-psabi", "-fpermissive", "-fno-exceptions", "-fno-rtti"),
     *("-ffp-contract=off", "-fno-math-errno", "-fno-strict-aliasing", "-fwrapv"),
     *("-fno-gnu-unique", "-fno-threadsafe-statics"),
     *("-fsanitize=alignment", "-fsanitize-undefined-trap-on-error"),

@@ -5,6 +5,8 @@ import re
 from dataclasses import dataclass
 
 _MOST_THREADS = 1024
+# Where sm_90 puts parameters in its constant bank. They are aligned there, not from the first.
+_PARAMETER_BASE = 0x210
 _ENTRY = re.compile(r"\.entry ([\w$]+)\(([^)]*)\)([^{;]*)\{(.*?)^\}", re.DOTALL | re.MULTILINE)
 _DECLARATION = (
     r"(?:\.align (\d+) )?\.[a-z]+(\d+) (?:\.ptr [^\n]*?\.align \d+ )?([\w$]+)(?:\[(\d+)\])?"
@@ -57,7 +59,7 @@ def _declarations(space: str, text: str) -> list[tuple[str, int, int]]:
 def _layout(parameters: str) -> tuple[tuple[int, int], ...]:
     layout, end = [], 0
     for _, size, alignment in _declarations(r"\.param", parameters):
-        offset = end + -end % alignment
+        offset = end + -(_PARAMETER_BASE + end) % alignment
         layout.append((offset, size))
         end = offset + size
     return tuple(layout)

@@ -15,6 +15,7 @@ constexpr unsigned grid_height_and_depth = 65535;
 constexpr unsigned shared_bytes = 48 << 10;
 constexpr unsigned shared_bytes_on_request = 227 << 10;
 constexpr unsigned parameter_bytes = 32764;
+constexpr unsigned parameter_base = 0x210;  // in the constant bank, to which they are aligned
 constexpr unsigned memory_operations_per_batch = 255;
 
 }  // namespace sim::limits

@@ -123,7 +123,8 @@ Kernel::Kernel(CUfunction handle, abi::Index grid, abi::Index block, unsigned sh
 
 void Kernel::run(Conditions* conditions) const {
     check_pointer_arguments(*this);
-    alignas(256) static char aligned_arguments[limits::parameter_bytes];
+    alignas(1024) static char constant_bank[limits::parameter_base + limits::parameter_bytes];
+    char* aligned_arguments = constant_bank + limits::parameter_base;
     std::copy(arguments.begin(), arguments.end(), aligned_arguments);
 
     running_block.size = block;
