@@ -12,6 +12,7 @@ from seamline.kernels.frontend.declarations import Kernel, Program, find_kernels
 from seamline.kernels.frontend.directives import Contraction, depends_on_driver
 from seamline.kernels.frontend.parse import ParsedSource, Unsupported
 from seamline.kernels.frontend.sites import Site, find_sites
+from seamline.kernels.recursion import deep_recursion
 from seamline.kernels.signature import Parameter, ParameterKind, Signature, ValueType
 from seamline.kernels.source import Source
 
@@ -27,6 +28,7 @@ class Analysis:
     sites: dict[str, Site] = field(default_factory=dict)  # kernels that can be edited as text
 
 
+@deep_recursion
 def analyze(source: Source, macros: tuple[tuple[str, str], ...] = ()) -> Analysis:
     """Parse `source` for a target that predefines `macros`. Bad source is reported, not raised.
 

@@ -16,6 +16,7 @@ from typing import NamedTuple
 from seamline.kernels import datatypes as dt
 from seamline.kernels import syntax as s
 from seamline.kernels.names import Namespace
+from seamline.kernels.recursion import deep_recursion
 
 _BINARY_LEVELS = ("||", "&&", "|", "^", "&", "== !=", "< > <= >=", "<< >>", "+ -", "* / %")
 COMMA, ASSIGNMENT, CONDITIONAL = range(3)
@@ -53,6 +54,7 @@ class Printer(abc.ABC):
         builtins = {node.name for node in s.walk(unit) if isinstance(node, s.Builtin)}
         self.names = Namespace(builtins | {self.function_name(f.name) for f in unit.functions})
 
+    @deep_recursion
     def print(self) -> str:
         for layout in self.unit.layouts:
             self.line(f"{self.record_name(layout.record)};")
@@ -193,8 +195,12 @@ class Printer(abc.ABC):
                 self.line(self.text(expression, COMMA) + ";")
             case s.If(condition, then, otherwise):
                 self.block(f"if ({self.text(condition, COMMA)})", then)
-                if otherwise is not None:
-                    self.block("else", otherwise)
+                match otherwise:
+                    case s.Block([s.If() as chained], None):  # compilers limit how deep braces go
+                        self.line("else")
+                        self.statement(chained)
+                    case s.Block():
+                        self.block("else", otherwise)
             case s.Loop(setup=()):
                 self._loop(node)
             case s.Loop(setup):

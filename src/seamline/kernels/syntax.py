@@ -18,9 +18,10 @@ from __future__ import annotations
 import dataclasses
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import Any, ClassVar, TypeAlias, TypeVar
+from typing import Any, ClassVar, TypeAlias, TypeVar, cast
 
 from seamline.kernels.datatypes import Layout, Space, Type
+from seamline.kernels.recursion import deep_recursion
 
 
 @dataclass(frozen=True, slots=True)
@@ -389,21 +390,24 @@ def walk(root: Node) -> Iterator[Node]:
         pending += reversed(children(node))
 
 
+@deep_recursion
 def rewrite(root: N, change: Callable[[Node], Node]) -> N:
     """Put `change(node)` in place of every node, children first. Untouched subtrees are shared."""
+    return cast(N, _rewrite(root, change))
+
+
+def _rewrite(root: Any, change: Callable[[Node], Node]) -> Node:
     changed: dict[str, object] = {}
     for name in root.__match_args__:
         old = getattr(root, name)
         if isinstance(old, Node):
-            if (new := rewrite(old, change)) is not old:
+            if (new := _rewrite(old, change)) is not old:
                 changed[name] = new
         elif isinstance(old, tuple) and old and isinstance(old[0], Node):
-            items = tuple([rewrite(item, change) for item in old])
+            items = tuple([_rewrite(item, change) for item in old])
             if any(a is not b for a, b in zip(items, old, strict=True)):
                 changed[name] = items
-    node: Any = root
-    node = change(dataclasses.replace(node, **changed) if changed else node)
-    return node  # type: ignore[no-any-return]
+    return change(dataclasses.replace(root, **changed) if changed else root)
 
 
 def convert(value: Expression, type: Type) -> Expression:

@@ -155,6 +155,9 @@ class CudaPrinter(Printer):
         if isinstance(node.type, dt.Vector) and (code := self._vector(node, node.type)):
             return code
         match node:
+            case s.Member(dt.Vector() | dt.Array() | dt.Record()) if self._is_misaligned(node):
+                # NVRTC forgets the packing when it reaches inside such a field, and a GPU faults.
+                raise Untranslatable(f"the misaligned packed field '{node.field}' is not supported")
             case s.Builtin():
                 return self._builtin(node)
             case s.Call(_, function, arguments) if function in self._need_launch:
@@ -238,6 +241,8 @@ class CudaPrinter(Printer):
     def _place(self, node: s.Expression) -> str:
         """An object whose `get` and `set` read and assign `node`."""
         if isinstance(node, s.Swizzle):
+            if isinstance(node.base, s.Swizzle):
+                raise Untranslatable("assigning to the fourth of three components is not supported")
             lanes = ", ".join(map(str, node.lanes))
             return f"sl_lanes<{lanes}>({self._unread(node.base).at(POSTFIX)}.s)"
         wrapper = "sl_volatile" if self._is_volatile(node) else "sl_whole"
@@ -249,10 +254,16 @@ class CudaPrinter(Printer):
                 return variable.volatile
             case s.Dereference(_, base) | s.Index(_, base) if isinstance(base.type, dt.Pointer):
                 return base.type.volatile
-            case s.Member(_, base, name) if isinstance(base.type, dt.Record):
-                fields = self.layouts[base.type].fields
-                return any(f.volatile for f in fields if f.name == name) or self._is_volatile(base)
+            case s.Member(_, base):
+                return self._field(node).volatile or self._is_volatile(base)
         return False
+
+    def _is_misaligned(self, node: s.Member) -> bool:
+        return math.gcd(self._field(node).offset, node.base.type.size) % node.type.alignment != 0
+
+    def _field(self, node: s.Member) -> dt.Field:
+        assert isinstance(node.base.type, dt.Record)
+        return next(f for f in self.layouts[node.base.type].fields if f.name == node.field)
 
     def _builtin(self, call: s.Builtin) -> Code:
         if call.name == "printf":

@@ -8,7 +8,7 @@ from typing import Protocol
 from seamline.kernels import datatypes as dt
 from seamline.kernels import syntax as s
 from seamline.kernels.frontend.initializers import initial_value
-from seamline.kernels.frontend.libclang import Cursor, Kind
+from seamline.kernels.frontend.libclang import Cursor, Kind, TypeKind
 from seamline.kernels.frontend.parse import Unsupported
 from seamline.kernels.frontend.printed import Printed
 from seamline.kernels.frontend.types import TypeTable
@@ -69,9 +69,12 @@ class Expressions:
                 base = _pointed_to(self.convert(children[0]))
                 _, field = self.types.field(cursor.referenced())
                 self.printed.pass_field(field.name)
-                return s.Member(field.type, base, field.name)
+                for step in self.types.path_to(field, base.type):
+                    base = s.Member(step.type, base, step.name)
+                return base
             case Kind.CAST:
-                return _explicit_cast(self.convert(children[-1]), self._value_type(cursor))
+                operand = children[-1]
+                return _explicit_cast(operand, self.convert(operand), self._value_type(cursor))
             case Kind.CONDITIONAL:
                 condition, then, otherwise = [self.convert(child) for child in children]
                 return s.Conditional(self._value_type(cursor), condition, then, otherwise)
@@ -120,8 +123,9 @@ class Expressions:
         lanes = self.printed.next_swizzle(base.type.lanes)
         if len(lanes) != (type.lanes if isinstance(type, dt.Vector) else 1):
             raise Unsupported("this way of selecting vector components")
-        if isinstance(base, s.Swizzle) and max(lanes) < len(base.lanes):
-            return s.Swizzle(type, base.base, tuple(base.lanes[lane] for lane in lanes))
+        while isinstance(base, s.Swizzle) and max(lanes) < len(base.lanes):
+            base, outer = base.base, base.lanes
+            lanes = tuple(outer[lane] for lane in lanes)
         return s.Swizzle(type, base, lanes)
 
     def _unary(self, cursor: Cursor, child: Cursor) -> s.Expression:
@@ -163,8 +167,7 @@ class Expressions:
 def _is_swizzle(cursor: Cursor, type: dt.Type, child: Cursor, operand: s.Expression) -> bool:
     """Tell a swizzle from an implicit conversion, which libclang shows alike."""
     if isinstance(operand.type, dt.Pointer) and isinstance(operand.type.pointee, dt.Vector):
-        same_lanes = dt.element_of(type) == operand.type.pointee.element  # as in `p->xy`
-        return same_lanes and not cursor.has_extent_of(child)
+        return dt.element_of(type) == operand.type.pointee.element  # as in `p->xy`
     if not isinstance(operand.type, dt.Vector):
         return False
     if type != operand.type or not cursor.has_extent_of(child):
@@ -191,11 +194,13 @@ def _cast(value: s.Expression, type: dt.Type) -> s.Expression:
     return s.convert(value, type)
 
 
-def _explicit_cast(value: s.Expression, type: dt.Type) -> s.Expression:
+def _explicit_cast(child: Cursor, value: s.Expression, type: dt.Type) -> s.Expression:
     if isinstance(type, dt.Vector):
-        origin = value
-        while isinstance(origin, s.Cast):
-            origin = origin.operand
-        if origin.type == dt.BOOL:  # true sets every bit of a lane
-            value = s.Unary(dt.INT, "-", s.Cast(dt.INT, origin))
+        while child.kind == Kind.UNEXPOSED_EXPRESSION and child.children():
+            child = child.children()[0]
+        if child.type().canonical().kind == TypeKind.BOOL:
+            # clang makes true 1 with parentheses around it and -1 without, and shows no difference.
+            raise Unsupported("a cast from bool straight to a vector")
+    if isinstance(type, dt.Record) and value.type != type:
+        raise Unsupported("a cast to a union")
     return _cast(value, type)

@@ -66,8 +66,9 @@ class Kind(enum.IntEnum):
 
 
 class TypeKind(enum.IntEnum):
-    """`CXTypeKind`, less the scalars."""
+    """`CXTypeKind`, less most scalars."""
 
+    BOOL = 3
     POINTER = 101
     RECORD = 105
     ENUM = 106
@@ -267,9 +268,9 @@ class TranslationUnit:
         return bool(self._handle)
 
     def close(self) -> None:
+        _file_name.cache_clear()  # the next unit may get the same addresses
         _api().disposeTranslationUnit(self._handle)
         _api().disposeIndex(self._index)
-        _file_name.cache_clear()  # the next unit may get the same addresses
 
     def declarations(self) -> list[Cursor]:
         root: Cursor = _api().getTranslationUnitCursor(self._handle)

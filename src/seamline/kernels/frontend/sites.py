@@ -36,8 +36,8 @@ class _MainFile:
     def __init__(self, parsed: ParsedSource, certain: bool) -> None:
         self._name = parsed.main
         self._certain = certain
-        self._tokens = parsed.active_tokens(parsed.main)
         # If the driver may take other branches than clang did, those count too.
+        self._tokens = parsed.active_tokens(parsed.main) if certain else parsed.tokens[parsed.main]
         self._mentions: dict[bytes, int] = {}
         for file, everything in parsed.tokens.items():
             words = [
@@ -87,8 +87,11 @@ class _MainFile:
         end = closing(self._tokens, start + 1)
         if end is None:
             return None
-        if not self._certain and any(token.is_directive for token in self._tokens[start:end]):
-            return None
+        if not self._certain:  # the driver must see this very list, and this very body
+            following = self._tokens[start:]
+            header = itertools.takewhile(lambda token: token.text not in (b"{", b";"), following)
+            if any(token.is_directive for token in header):
+                return None
         return self._tokens[end].offset
 
     def _consts(self, parameter: Cursor) -> list[Token] | None:

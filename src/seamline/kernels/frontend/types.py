@@ -44,12 +44,15 @@ class TypeTable:
         self._types: dict[int, dt.Type] = {}
         self._records: dict[int, dt.Record] = {}
         self._fields: dict[int, tuple[int, dt.Field]] = {}
+        self._anonymous: set[dt.Field] = set()
         self._names = Namespace()
 
     def of(self, type: ClangType) -> dt.Type:
         known = self._types.get(type.identity)
         if known is None:
             known = self._convert(type.canonical())
+            if type.kind == TypeKind.POINTER:
+                self.of(type.get("PointeeType"))  # with its typedef, for the check below
             if 0 < type.alignment() < known.alignment and known != dt.EVENT:
                 raise Unsupported(f"the under-aligned type '{type.spelling()}'")
             self._types[type.identity] = known
@@ -65,6 +68,16 @@ class TypeTable:
     def field(self, declaration: Cursor) -> tuple[int, dt.Field]:
         """A field of a record already met, and its position there."""
         return self._fields[declaration.identity]
+
+    def path_to(self, field: dt.Field, type: dt.Type) -> list[dt.Field]:
+        """The fields that lead to `field`, through the anonymous members that libclang skips."""
+        fields = self.layouts[type].fields if isinstance(type, dt.Record) else ()
+        if any(each is field for each in fields):
+            return [field]
+        for each in fields:
+            if each in self._anonymous and (rest := self.path_to(field, each.type)):
+                return [each, *rest]
+        return []
 
     def _convert(self, type: ClangType) -> dt.Type:
         if type.kind in _SCALARS:
@@ -126,6 +139,8 @@ class TypeTable:
                 declared.has("Volatile"),
             )
             self._fields[member.identity] = position, field
+            if field.name != name:
+                self._anonymous.add(field)
             fields.append(field)
             end = 0 if record.is_union else offset + type.size
         return tuple(fields)
