@@ -124,8 +124,8 @@ class Expressions:
         if len(lanes) != (type.lanes if isinstance(type, dt.Vector) else 1):
             raise Unsupported("this way of selecting vector components")
         while isinstance(base, s.Swizzle) and max(lanes) < len(base.lanes):
-            base, outer = base.base, base.lanes
-            lanes = tuple(outer[lane] for lane in lanes)
+            lanes = tuple(base.lanes[lane] for lane in lanes)
+            base = base.base
         return s.Swizzle(type, base, lanes)
 
     def _unary(self, cursor: Cursor, child: Cursor) -> s.Expression:
