@@ -5,6 +5,8 @@ from __future__ import annotations
 import enum
 from dataclasses import dataclass
 
+LOCAL_ALIGNMENT = 128  # of each `local` argument: that of the widest vector
+
 
 class Access(enum.Enum):
     """How a command uses a view. An access always covers the whole view."""
