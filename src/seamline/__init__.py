@@ -1,1 +1,61 @@
-"""Record a Python function of small GPU kernels once; replay it on CUDA or OpenCL."""
+"""Record a Python function of small GPU kernels once; replay it on CUDA or OpenCL.
+
+The names in `__all__` are the public interface. Every submodule is private.
+"""
+
+from seamline.backends.base import Framework
+from seamline.errors import (
+    ArgumentError,
+    CaptureError,
+    CheckError,
+    CollectiveError,
+    CompileError,
+    DeviceError,
+    Error,
+    NoDeviceError,
+    OutOfMemory,
+    Timeout,
+)
+from seamline.graphs.graph import Graph, graph
+from seamline.plan.commands import CapturePathKind, CommandKind, SeamReason
+from seamline.plan.nodes import CudaGraphNodeKind
+from seamline.report.plan import Plan
+from seamline.runtime.arguments import local, overwrites, readonly
+from seamline.runtime.buffer import Buffer
+from seamline.runtime.device import Device
+from seamline.runtime.program import Kernel, Program
+from seamline.runtime.selection import device, devices
+from seamline.runtime.work import Work
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "ArgumentError",
+    "Buffer",
+    "CaptureError",
+    "CapturePathKind",
+    "CheckError",
+    "CollectiveError",
+    "CommandKind",
+    "CompileError",
+    "CudaGraphNodeKind",
+    "Device",
+    "DeviceError",
+    "Error",
+    "Framework",
+    "Graph",
+    "Kernel",
+    "NoDeviceError",
+    "OutOfMemory",
+    "Plan",
+    "Program",
+    "SeamReason",
+    "Timeout",
+    "Work",
+    "device",
+    "devices",
+    "graph",
+    "local",
+    "overwrites",
+    "readonly",
+]

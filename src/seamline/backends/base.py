@@ -1,0 +1,171 @@
+"""What the core asks of a back end.
+
+The core validates, orders and keeps alive; a back end only translates. Unless a method says
+otherwise it is called with the device's lock held, and returns without waiting for the device.
+No finaliser may call a driver: the core says when something is released.
+"""
+
+from __future__ import annotations
+
+import enum
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple, TypeAlias
+
+from seamline.errors import ArgumentError
+from seamline.kernels.signature import Signature
+from seamline.kernels.source import Source
+from seamline.plan.commands import CommandKind, Geometry
+from seamline.plan.hazards import Edges
+from seamline.plan.nodes import Node
+from seamline.plan.views import Array
+
+
+class Framework(enum.StrEnum):
+    """A way to reach a device."""
+
+    CUDA = "cuda"
+    OPENCL = "opencl"
+
+    @classmethod
+    def _missing_(cls, value: object) -> Framework:
+        for framework in cls:
+            if framework.value == str(value).lower():
+                return framework
+        raise ArgumentError(f"unknown framework {value!r}; use 'cuda' or 'opencl'")
+
+
+@dataclass(frozen=True, eq=False)
+class Adapter:
+    """A device as one driver lists it. Listing creates no context; `open` does."""
+
+    framework: Framework
+    name: str
+    vendor: str
+    driver: str
+    is_gpu: bool
+    memory: int
+    compute_units: int
+    compute_capability: tuple[int, int] | None
+    pci_id: str | None
+    uuid: str | None
+    open: Callable[[], Backend]
+
+
+@dataclass(eq=False, slots=True)
+class Memory:
+    """One allocation of the driver's."""
+
+    handle: Any
+    nbytes: int
+    host: Array | None = None  # its bytes, if it is page-locked host memory
+
+
+Address: TypeAlias = tuple[Memory, int]
+
+
+@dataclass(eq=False, slots=True)
+class Op:
+    """A command whose views have become addresses, and whose numbers have become bytes.
+
+    The payload of a fill or a copy is its length in bytes. The operand for a `local` pointer is
+    its size.
+    """
+
+    kind: CommandKind
+    payload: Any
+    operands: list[Any]
+
+
+class Mark(ABC):
+    """A point in a queue. Its methods need no lock."""
+
+    __slots__ = ()
+
+    @abstractmethod
+    def done(self) -> bool: ...
+
+    @abstractmethod
+    def wait(self, timeout: float | None = None) -> bool:
+        """Whether the point was reached in time. Ctrl-C interrupts the wait."""
+
+
+class Function(ABC):
+    """A kernel that is ready to launch."""
+
+    signature: Signature
+    max_group_size: int
+    max_local_bytes: int  # for `local` arguments and `shared_bytes` together
+    lifetime: object = None  # the core's: releases the module once no function of it is left
+
+    @abstractmethod
+    def check(self, geometry: Geometry) -> None:
+        """Raises `ArgumentError` if the driver would refuse a launch of this size."""
+
+
+class Module(NamedTuple):
+    functions: dict[str, Function]
+    release: Callable[[], None]
+
+
+class Executable(ABC):
+    """A region, bound to one queue. An op may stand in it several times."""
+
+    @abstractmethod
+    def launch(self) -> Sequence[Mark]:
+        """Queues the region. Returns a mark for each of its signals."""
+
+    @abstractmethod
+    def refresh(self, ops: Iterable[Op]) -> None:
+        """Takes over the changed operands of these ops, for later launches only."""
+
+    @abstractmethod
+    def nodes(self, first_index: int) -> list[Node]: ...
+
+    @abstractmethod
+    def release(self) -> None:
+        """Called once its launches are done."""
+
+
+class Queue(ABC):
+    """Runs work in order."""
+
+    @abstractmethod
+    def run(self, op: Op) -> None: ...
+
+    @abstractmethod
+    def mark(self) -> Mark:
+        """The end of what is queued so far."""
+
+    @abstractmethod
+    def wait_for(self, mark: Mark) -> None:
+        """Holds later work back until another queue reaches `mark`."""
+
+    @abstractmethod
+    def prepare(self, ops: Sequence[Op], edges: Edges, signals: Edges) -> Executable:
+        """`ops` are in a legal order, and each signal lists the ops that it comes after."""
+
+
+class Backend(ABC):
+    """An open device."""
+
+    fill_sizes: frozenset[int]  # pattern sizes that it can fill with, at aligned addresses
+
+    @abstractmethod
+    def queue(self) -> Queue: ...
+
+    @abstractmethod
+    def allocate(self, nbytes: int) -> Memory:
+        """Device memory, aligned for any type. Raises `OutOfMemory`."""
+
+    @abstractmethod
+    def allocate_pinned(self, nbytes: int) -> Memory: ...
+
+    @abstractmethod
+    def free(self, memory: Memory) -> None:
+        """Called once no queued work uses it."""
+
+    @abstractmethod
+    def compile(self, source: Source) -> Module:
+        """Builds OpenCL C. Needs no lock. Raises `CompileError`."""

@@ -1,0 +1,62 @@
+"""Calling the driver: statuses become errors, and each call gets the right context."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+from cuda.bindings import driver as cu
+
+from seamline.errors import DeviceError, OutOfMemory
+
+Status = cu.CUresult
+_STICKY = {700, 702, 710, 714, 715, 716, 717, 718, 719}
+
+
+class CudaError(DeviceError):
+    def __init__(self, message: str, status: Any = None) -> None:
+        super().__init__(message)
+        self.status = status
+
+
+def failure(name: str, status: Any) -> DeviceError:
+    message = f"{name} failed: {status.name}"
+    if status == Status.CUDA_ERROR_OUT_OF_MEMORY:
+        return OutOfMemory(message)
+    if int(status) in _STICKY:
+        message += (
+            ". An earlier kernel has crashed, most often by reaching outside a buffer. The "
+            "device stays unusable in this process, so restart it"
+        )
+    return CudaError(message, status)
+
+
+def call(function: Callable[..., tuple[Any, ...]], *arguments: Any) -> Any:
+    """Returns what the function gives besides its status: None, one thing, or a tuple."""
+    answer = function(*arguments)
+    if answer[0]:
+        raise failure(function.__name__, answer[0])
+    return None if len(answer) == 1 else answer[1] if len(answer) == 2 else answer[1:]
+
+
+class Context:
+    """A device's primary context, which PyTorch and CuPy use too.
+
+    Inside `with`, it is current. Another library's choice of context is put back afterwards.
+    """
+
+    def __init__(self, device: Any) -> None:
+        self.device = device
+        self.handle = call(cu.cuDevicePrimaryCtxRetain, device)
+
+    def __enter__(self) -> None:
+        if status := cu.cuCtxPushCurrent(self.handle)[0]:
+            raise failure("cuCtxPushCurrent", status)
+
+    def __exit__(self, *_: object) -> None:
+        cu.cuCtxPopCurrent()
+
+
+def attribute(device: Any, name: str) -> int:
+    key = getattr(cu.CUdevice_attribute, f"CU_DEVICE_ATTRIBUTE_{name}")
+    return int(call(cu.cuDeviceGetAttribute, key, device))

@@ -1,0 +1,119 @@
+"""Turns a launch into a grid, a block and an array of parameters."""
+
+from __future__ import annotations
+
+import ctypes
+import functools
+import itertools
+import math
+import struct
+from typing import Any, NamedTuple
+
+from cuda.bindings import driver as cu
+
+from seamline.backends.base import Function
+from seamline.backends.cuda.api import attribute, call
+from seamline.errors import ArgumentError
+from seamline.kernels.signature import LOCAL_ALIGNMENT, ParameterKind, Signature
+from seamline.plan.commands import Geometry
+from seamline.plan.views import round_up
+
+_BLOCK = 256
+_WARP = 32
+_LARGEST_BLOCK = (1024, 1024, 64)
+_LARGEST_GRID = (2**31 - 1, 65535, 65535)
+_DEFAULT_SHARED = 48 << 10
+
+_ADDRESS = struct.Struct("Q").pack
+_LOCAL_OFFSET = struct.Struct("I").pack
+_TRUE_SIZE = struct.Struct("4Q").pack
+_Attribute = cu.CUfunction_attribute
+
+
+class Shape(NamedTuple):
+    grid: tuple[int, ...]
+    block: tuple[int, ...]
+    true_size: bytes  # the last parameter of a portable kernel
+
+
+def _largest_divisor(size: int, limit: int) -> int:
+    divisors = [n for n in range(min(size, limit), 0, -1) if size % n == 0]
+    return next((n for n in divisors if n % _WARP == 0), divisors[0])
+
+
+@functools.lru_cache(maxsize=4096)
+def _shape(geometry: Geometry, may_pad: bool, largest_group: int) -> Shape:
+    if geometry.empty:  # such a node is switched off, but must still be valid
+        return Shape((1, 1, 1), (1, 1, 1), _TRUE_SIZE(0, 0, 0, 1))
+    total = (*geometry.global_size, 1, 1)[:3]
+    if geometry.local_size is not None:
+        block = [*geometry.local_size, 1, 1][:3]
+    else:
+        block, room = [], min(_BLOCK, largest_group)
+        for axis, size in enumerate(total):
+            # The later axes have short grids, so leave them the room that they need.
+            needs = (
+                -(-n // most)
+                for n, most in zip(total[axis + 1 :], _LARGEST_GRID[axis + 1 :], strict=True)
+            )
+            limit = min(max(room // math.prod(needs), 1), _LARGEST_BLOCK[axis])
+            block.append(min(size, limit) if may_pad else _largest_divisor(size, limit))
+            room //= block[-1]
+    grid = tuple(-(-size // width) for size, width in zip(total, block, strict=True))
+    for name, sizes, largest in (("block", block, _LARGEST_BLOCK), ("grid", grid, _LARGEST_GRID)):
+        if any(size > most for size, most in zip(sizes, largest, strict=True)):
+            raise ArgumentError(f"a {name} of {tuple(sizes)} is beyond CUDA's {largest}")
+    return Shape(grid, tuple(block), _TRUE_SIZE(*total, len(geometry.global_size)))
+
+
+class Parameters:
+    """What `kernelParams` points to. The driver copies it during the call that takes it."""
+
+    __slots__ = ("_data", "_pointers", "address")
+
+    def __init__(self, parts: list[bytes]) -> None:
+        self._data = b"".join(parts)
+        first = ctypes.cast(self._data, ctypes.c_void_p).value or 0  # type: ignore[arg-type]
+        starts = itertools.accumulate(map(len, parts), initial=first)
+        self._pointers = (ctypes.c_void_p * (len(parts) + 1))(*starts)
+        self.address = ctypes.addressof(self._pointers)
+
+
+class CudaFunction(Function):
+    """The context must be current when one is made."""
+
+    def __init__(self, handle: Any, device: Any, signature: Signature, portable: bool) -> None:
+        self.handle = handle
+        self.signature = signature
+        self._portable = portable
+        self._may_pad = portable and not signature.uses_groups
+        self._kinds = [parameter.kind for parameter in signature.parameters]
+        get = functools.partial(call, cu.cuFuncGetAttribute)
+        self.max_group_size = get(_Attribute.CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK, handle)
+        static = get(_Attribute.CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES, handle)
+        self.max_local_bytes = attribute(device, "MAX_SHARED_MEMORY_PER_BLOCK_OPTIN") - static
+        self._granted = _DEFAULT_SHARED - static
+
+    def check(self, geometry: Geometry) -> None:
+        _shape(geometry, self._may_pad, self.max_group_size)
+
+    def launch(self, operands: list[Any]) -> tuple[Shape, int, Parameters]:
+        """The shape, the dynamic shared bytes and the parameters. The context must be current."""
+        geometry = operands[0]
+        shape = _shape(geometry, self._may_pad, self.max_group_size)
+        if geometry.shared_bytes > self._granted:
+            key = _Attribute.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES
+            call(cu.cuFuncSetAttribute, self.handle, key, self.max_local_bytes)
+            self._granted = self.max_local_bytes
+        parts, local_bytes = [], 0
+        for kind, operand in zip(self._kinds, operands[1:]):  # noqa: B905
+            if kind is ParameterKind.POINTER:
+                parts.append(_ADDRESS(operand[0].handle + operand[1]))
+            elif kind is ParameterKind.VALUE:
+                parts.append(operand)
+            else:
+                parts.append(_LOCAL_OFFSET(local_bytes))
+                local_bytes += round_up(operand, LOCAL_ALIGNMENT)
+        if self._portable:
+            parts.append(shape.true_size)
+        return shape, geometry.shared_bytes, Parameters(parts)

@@ -1,0 +1,63 @@
+"""PyOpenCL's errors as Seamline's, and the few calls that have to go through ctypes."""
+
+from __future__ import annotations
+
+import ctypes
+import ctypes.util
+import functools
+from ctypes import POINTER, c_char_p, c_int32, c_size_t, c_uint32, c_void_p
+from typing import Any
+
+import pyopencl as cl
+
+from seamline.errors import DeviceError, OutOfMemory
+
+_NO_MEMORY = {
+    cl.status_code.MEM_OBJECT_ALLOCATION_FAILURE,
+    cl.status_code.OUT_OF_HOST_MEMORY,
+    cl.status_code.INVALID_BUFFER_SIZE,
+}
+_PROTOTYPES: dict[str, tuple[Any, ...]] = {
+    "clCreateKernel": (c_void_p, c_void_p, c_char_p, POINTER(c_int32)),
+    "clGetDeviceInfo": (c_int32, c_void_p, c_uint32, c_size_t, c_void_p, POINTER(c_size_t)),
+    "clGetExtensionFunctionAddressForPlatform": (c_void_p, c_void_p, c_char_p),
+    "clWaitForEvents": (c_int32, c_uint32, POINTER(c_void_p)),
+}
+
+
+def translated(error: Any) -> DeviceError:
+    return (OutOfMemory if error.code in _NO_MEMORY else DeviceError)(str(error))
+
+
+def check(status: int, call: str) -> None:
+    if status:
+        raise DeviceError(f"{call} failed: {cl.status_code.to_string(status, '%d')}")
+
+
+@functools.cache
+def entry(name: str) -> Any:
+    """A function of the very loader that PyOpenCL uses, which is often a private copy."""
+    try:
+        function = ctypes.CDLL(cl._cl.__file__)[name]
+    except AttributeError:
+        function = ctypes.CDLL(ctypes.util.find_library("OpenCL"))[name]
+    function.restype, *function.argtypes = _PROTOTYPES[name]
+    return function
+
+
+def device_info(device: Any, query: int) -> bytes | None:
+    """The raw answer to a query that PyOpenCL does not know, or None if the driver does not."""
+    size = c_size_t()
+    if entry("clGetDeviceInfo")(device.int_ptr, query, 0, None, size):
+        return None
+    answer = ctypes.create_string_buffer(size.value)
+    failed = entry("clGetDeviceInfo")(device.int_ptr, query, size, answer, None)
+    return None if failed else answer.raw
+
+
+def create_kernel(program: Any, name: str) -> Any:
+    # PyOpenCL's constructor also generates a Python launcher, which takes a hundred times longer.
+    status = c_int32()
+    handle = entry("clCreateKernel")(program.int_ptr, name.encode(), status)
+    check(status.value, "clCreateKernel")
+    return cl.Kernel.from_int_ptr(handle, retain=False)

@@ -1,0 +1,110 @@
+"""An open OpenCL device."""
+
+from __future__ import annotations
+
+import logging
+import os
+import shutil
+from functools import cached_property
+from time import perf_counter
+from typing import Any
+
+import numpy as np
+import pyopencl as cl
+
+from seamline.backends.base import Backend, Memory, Module, Op, Queue
+from seamline.backends.opencl.api import translated
+from seamline.backends.opencl.command_buffers import Extension, is_usable
+from seamline.backends.opencl.kernels import OpenClFunction, build_program, compile_module, launcher
+from seamline.backends.opencl.queue import OpenClQueue
+from seamline.errors import ArgumentError, CompileError, NoDeviceError, OutOfMemory
+from seamline.kernels.signature import Signature
+from seamline.kernels.source import Source
+from seamline.plan.commands import CommandKind, Geometry
+
+_log = logging.getLogger("seamline")
+
+_PROBE = "kernel void probe(void) {}"
+_WORTH_RECORDING = 8  # launches in a row
+_PATIENCE = 8
+
+
+class OpenClBackend(Backend):
+    fill_sizes = frozenset(1 << power for power in range(8))
+
+    def __init__(self, device: Any) -> None:
+        self.device = device
+        self._choice = os.environ.get("SEAMLINE_COMMAND_BUFFERS", "")
+        if self._choice not in ("", "0", "1"):
+            raise ArgumentError(f"SEAMLINE_COMMAND_BUFFERS is {self._choice!r}; use 1 or 0")
+        if "PoCL 3.0" in device.platform.version and not shutil.which("ld"):
+            raise NoDeviceError(
+                "this PoCL links kernels with ld, which is missing; install binutils"
+            )
+        try:
+            self.context = cl.Context([device])
+            self._probe = build_program(self.context, device, _PROBE, [])
+        except (cl.Error, CompileError) as error:
+            raise NoDeviceError(
+                f"its driver cannot build a kernel ({str(error).splitlines()[0]}); install "
+                "another, such as the system's pocl-opencl-icd"
+            ) from None
+        self._side = cl.CommandQueue(self.context)  # for what must not wait behind users' work
+
+    def queue(self) -> Queue:
+        return OpenClQueue(self, cl.CommandQueue(self.context))
+
+    def _buffer(self, nbytes: int, flags: int = 0) -> Any:
+        if nbytes > (largest := self.device.max_mem_alloc_size):
+            raise OutOfMemory(f"this device allocates at most {largest:,} bytes at a time")
+        try:
+            return cl.Buffer(self.context, cl.mem_flags.READ_WRITE | flags, nbytes)
+        except cl.Error as error:
+            raise translated(error) from None
+
+    def allocate(self, nbytes: int) -> Memory:
+        return Memory(self._buffer(nbytes), nbytes)
+
+    def allocate_pinned(self, nbytes: int) -> Memory:
+        buffer = self._buffer(nbytes, cl.mem_flags.ALLOC_HOST_PTR)
+        access = cl.map_flags.READ | cl.map_flags.WRITE
+        host, _ = cl.enqueue_map_buffer(self._side, buffer, access, 0, (nbytes,), np.uint8)
+        return Memory(buffer, nbytes, host)
+
+    def free(self, memory: Memory) -> None:
+        memory.handle = memory.host = None
+
+    def compile(self, source: Source) -> Module:
+        return compile_module(self.context, self.device, source)
+
+    def command_buffers(self, launches: int) -> Extension | None:
+        """The extension, if a stretch of this many launches should use it."""
+        if self._choice == "0" or (not self._choice and launches < _WORTH_RECORDING):
+            return None
+        return self._extension
+
+    @cached_property
+    def _extension(self) -> Extension | None:
+        if not is_usable(self.device):
+            if self._choice:
+                _log.warning("SEAMLINE_COMMAND_BUFFERS=1, but %s has none", self.device.name)
+            return None
+        extension = Extension(self.device, 0 if self._choice else _PATIENCE)
+        return extension if self._choice or self._is_faster(extension) else None
+
+    def _is_faster(self, extension: Extension) -> bool:
+        """Some drivers only emulate command buffers, so time both ways."""
+        function = OpenClFunction(self._probe, self.device, Signature("probe", ()), offsets=True)
+        ops = [Op(CommandKind.KERNEL, function, [Geometry((1,))])] * 64
+        recorded = extension.record(self._side, ops)
+        ways = ([recorded.enqueue], [launcher(self._side, function.shared, ops[0])] * len(ops))
+        best = [np.inf, np.inf]
+        for _ in range(8):
+            for index, calls in enumerate(ways):
+                started = perf_counter()
+                for call in calls:
+                    call()
+                self._side.finish()
+                best[index] = min(best[index], perf_counter() - started)
+        extension.retire(recorded)
+        return best[0] < 0.9 * best[1]

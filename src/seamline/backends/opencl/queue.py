@@ -1,0 +1,85 @@
+"""An in-order queue, and how each op is put on it."""
+
+from __future__ import annotations
+
+from collections import deque
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+import pyopencl as cl
+
+from seamline.backends.base import Executable, Mark, Op, Queue
+from seamline.backends.opencl.api import translated
+from seamline.backends.opencl.kernels import launcher
+from seamline.backends.opencl.marks import OpenClMark
+from seamline.backends.opencl.region import Region
+from seamline.plan.commands import CommandKind
+from seamline.plan.hazards import Edges
+
+if TYPE_CHECKING:
+    from seamline.backends.opencl.backend import OpenClBackend
+
+Enqueue = Callable[[], Any]  # returns the event
+
+
+class OpenClQueue(Queue):
+    def __init__(self, backend: OpenClBackend, handle: Any) -> None:
+        self.backend = backend
+        self.handle = handle
+        self.last: Any = None  # the event of the latest command, if that has one
+        # Dropping the event of a transfer would block until the transfer is done.
+        self._transfers: deque[Any] = deque()
+
+    def run(self, op: Op) -> None:
+        try:
+            kernel = op.payload.shared if op.kind is CommandKind.KERNEL else None
+            self.last = self.enqueuer(op, kernel)()
+        except cl.Error as error:
+            raise translated(error) from None
+
+    def mark(self) -> Mark:
+        if self.last is None:
+            self.last = cl.enqueue_marker(self.handle)
+        self.handle.flush()
+        return OpenClMark(self.last)
+
+    def wait_for(self, mark: Mark) -> None:
+        assert isinstance(mark, OpenClMark)
+        if not mark.done():
+            self.last = cl.enqueue_barrier(self.handle, wait_for=[mark.event])
+
+    def prepare(self, ops: Sequence[Op], edges: Edges, signals: Edges) -> Executable:
+        try:
+            return Region(self, ops, edges, signals)
+        except cl.Error as error:
+            raise translated(error) from None
+
+    def enqueuer(self, op: Op, kernel: Any) -> Enqueue:
+        """Does ahead all that can be. A launch is bound to `kernel`."""
+        if op.kind is CommandKind.KERNEL:
+            if op.operands[0].empty:
+                return partial(cl.enqueue_marker, self.handle)
+            return launcher(self.handle, kernel, op)
+        (target, at), source = op.operands
+        nbytes, native = op.payload, cl._cl
+        if op.kind is CommandKind.FILL:
+            return partial(
+                native._enqueue_fill_buffer, self.handle, target.handle, source, at, nbytes
+            )
+        source, start = source
+        if op.kind is CommandKind.WRITE:
+            data = source.host[start : start + nbytes]
+            return partial(self._transfer, native._enqueue_write_buffer, target.handle, data, at)
+        if op.kind is CommandKind.READ:
+            data = target.host[at : at + nbytes]
+            return partial(self._transfer, native._enqueue_read_buffer, source.handle, data, start)
+        handles = (self.handle, source.handle, target.handle)
+        return partial(native._enqueue_copy_buffer, *handles, nbytes, start, at)
+
+    def _transfer(self, enqueue: Any, buffer: Any, data: Any, offset: int) -> Any:
+        pending = self._transfers
+        while pending and pending[0].command_execution_status <= 0:
+            pending.popleft()
+        pending.append(enqueue(self.handle, buffer, data, offset, None, False))
+        return pending[-1]

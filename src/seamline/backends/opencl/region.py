@@ -1,0 +1,119 @@
+"""A region on OpenCL: a list of calls with every argument bound beforehand.
+
+Where command buffers pay, each stretch of launches is also recorded into one. A command buffer's
+arguments are frozen, so a stretch whose operands changed goes back to its list until they settle.
+"""
+
+from __future__ import annotations
+
+import itertools
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
+from typing import TYPE_CHECKING, Any
+
+import pyopencl as cl
+
+from seamline.backends.base import Executable, Mark, Op
+from seamline.backends.opencl.api import translated
+from seamline.backends.opencl.command_buffers import CommandBuffer
+from seamline.backends.opencl.marks import OpenClMark
+from seamline.plan.commands import CommandKind
+from seamline.plan.hazards import Edges
+from seamline.plan.nodes import NODE_KINDS, Node
+
+if TYPE_CHECKING:
+    from seamline.backends.opencl.queue import OpenClQueue
+
+
+class _Stretch:
+    """Neighbouring ops that are all launches, or none."""
+
+    def __init__(self, queue: OpenClQueue, ops: list[Op], calls: list[Callable[[], Any]]) -> None:
+        self.calls = calls
+        self._queue = queue
+        self._ops = ops
+        is_launches = ops[0].kind is CommandKind.KERNEL
+        self._extension = queue.backend.command_buffers(len(ops)) if is_launches else None
+        self._recorded: CommandBuffer | None = None
+        self._unsettled = 0  # launches still to go by the list
+
+    def changed(self) -> None:
+        if self._extension is not None:
+            self.release()
+            self._unsettled = self._extension.patience
+
+    def enqueue(self) -> Any:
+        if self._extension is not None:
+            if not self._unsettled:
+                self._recorded = self._recorded or self._extension.record(
+                    self._queue.handle, self._ops
+                )
+                return self._recorded.enqueue()
+            self._unsettled -= 1
+        for call in self.calls:
+            event = call()
+        return event
+
+    def release(self) -> None:
+        if self._extension is not None and self._recorded is not None:
+            self._extension.retire(self._recorded)
+            self._recorded = None
+
+
+class Region(Executable):
+    def __init__(self, queue: OpenClQueue, ops: Sequence[Op], edges: Edges, signals: Edges) -> None:
+        self._queue = queue
+        self._ops = ops
+        self._edges = edges
+        distinct = dict.fromkeys(ops)
+        self._kernels = {
+            op: op.payload.new_kernel() for op in distinct if op.kind is CommandKind.KERNEL
+        }
+        calls = {op: queue.enqueuer(op, self._kernels.get(op)) for op in distinct}
+
+        # The queue is in order, so a signal is the event of the last op that it waits for.
+        ends = [max(after) + 1 for after in signals]
+        is_launch = [op.kind is CommandKind.KERNEL for op in ops]
+        changes = (i for i in range(1, len(ops)) if is_launch[i] != is_launch[i - 1])
+        cuts = sorted({0, len(ops), *ends, *changes})
+        self._signals = [cuts.index(end) - 1 for end in ends]
+        self._stretches: list[_Stretch] = []
+        self._places: defaultdict[Op, list[tuple[_Stretch, int]]] = defaultdict(list)
+        for start, stop in itertools.pairwise(cuts):
+            members = list(ops[start:stop])
+            self._stretches.append(_Stretch(queue, members, [calls[op] for op in members]))
+            for place, op in enumerate(members):
+                self._places[op].append((self._stretches[-1], place))
+
+    def launch(self) -> Sequence[Mark]:
+        queue = self._queue
+        queue.last = None
+        try:
+            events = [stretch.enqueue() for stretch in self._stretches]
+            queue.handle.flush()
+        except cl.Error as error:
+            raise translated(error) from None
+        queue.last = events[-1]
+        return [OpenClMark(events[index]) for index in self._signals]
+
+    def refresh(self, ops: Iterable[Op]) -> None:
+        touched = set()
+        for op in ops:
+            call = self._queue.enqueuer(op, self._kernels.get(op))
+            for stretch, place in self._places[op]:
+                stretch.calls[place] = call
+                touched.add(stretch)
+        for stretch in touched:
+            stretch.changed()
+
+    def nodes(self, first_index: int) -> list[Node]:
+        return [
+            Node(NODE_KINDS[op.kind], index, tuple(first_index + wait for wait in waits))
+            for index, (op, waits) in enumerate(
+                zip(self._ops, self._edges, strict=True), first_index
+            )
+        ]
+
+    def release(self) -> None:
+        for stretch in self._stretches:
+            stretch.release()

@@ -1,0 +1,1 @@
+"""The `graph` decorator, and the cache of plans behind it."""

@@ -1,0 +1,253 @@
+"""`sl.graph`: records a function at its first call, and replays it from then on."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+import logging
+import threading
+import warnings
+import weakref
+from collections.abc import Callable
+from dataclasses import astuple
+from typing import Any, Generic, Literal, TypeVar, overload
+
+from seamline.graphs.cache import Entry, PlanCache
+from seamline.location import bad_argument, cannot_record, user_frame
+from seamline.replay.call import Call
+from seamline.replay.recording import Options, Stats
+from seamline.replay.replayer import Replayer
+from seamline.replay.scope import Scope
+from seamline.report.plan import Plan
+from seamline.runtime.context import context
+from seamline.runtime.engine import require_eager
+from seamline.runtime.work import Work
+from seamline.tracing.record import record
+
+_log = logging.getLogger("seamline")
+
+# Each recording adds one to a graph's debt, and each replay of an old plan pays a part of it off.
+_DEBT_LIMIT = 8
+_REPAYMENT = 0.25
+
+R = TypeVar("R")
+
+
+class _Plans:
+    """A cache, for as long as the objects that it is for are alive."""
+
+    def __init__(self, stats: Stats) -> None:
+        self.cache = PlanCache()
+        self.stats = stats
+        self.watchers: list[weakref.ref[Any]] = []
+
+
+class Graph(Generic[R]):
+    """A function that is recorded once and then replayed. `sl.graph` makes one."""
+
+    __wrapped__: Callable[..., R]
+
+    def __init__(self, function: Callable[..., R], options: Options) -> None:
+        functools.update_wrapper(self, function, updated=())
+        self._name: str = getattr(function, "__name__", type(function).__name__)
+        self._options = options
+        self._lock = threading.RLock()
+        self._stats = Stats()
+        self._instance_stats: dict[int, Stats] = {}
+        self._shared = _Plans(self._stats)
+        self._by_objects: dict[tuple[int, ...], _Plans] = {}
+        self._debt = 0.0
+        self._warned = False
+
+    def __repr__(self) -> str:
+        return f"<graph {self._name}>"
+
+    def __get__(self, instance: Any, owner: type | None = None) -> Any:
+        return self if instance is None else BoundGraph(self, instance)
+
+    @property
+    def stats(self) -> Stats:
+        """Counts for this graph; on a class, the sums over its live instances."""
+        if not self._instance_stats:
+            return self._stats
+        each = map(astuple, [self._stats, *self._instance_stats.values()])
+        return Stats(*map(sum, zip(*each, strict=True)))
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> R:
+        """Runs the graph. Returns once its effects on the host are visible."""
+        return self._call(None, args, kwargs)
+
+    def submit(self, /, *args: Any, **kwargs: Any) -> Work:
+        """Starts the graph. `wait()` on what this returns gives the result."""
+        return self._submit(None, args, kwargs)
+
+    def plan(self, /, *args: Any, **kwargs: Any) -> Plan:
+        """The plan for these arguments, recorded if need be. Nothing runs."""
+        return self._plan(None, args, kwargs)
+
+    def _call(self, instance: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> R:
+        if context.recorder is not None:
+            return self.__wrapped__(*([] if instance is None else [instance]), *args, **kwargs)
+        entry, scope = self._prepare(instance, args, kwargs)
+        result: R = entry.replayer.call(scope)
+        return result
+
+    def _submit(self, instance: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Work:
+        require_eager("submit", "Call the graph instead: it becomes part of this one")
+        entry, scope = self._prepare(instance, args, kwargs)
+        return entry.replayer.submit(scope)
+
+    def _plan(self, instance: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Plan:
+        require_eager("plan", "Ask for the plan outside the graph")
+        entry, scope = self._prepare(instance, args, kwargs)
+        return Plan(entry.replayer, scope, entry.cause)
+
+    def _prepare(
+        self, instance: Any, args: tuple[Any, ...], kwargs: dict[str, Any]
+    ) -> tuple[Entry, Scope]:
+        call = Call(instance, args, kwargs)
+        plans = self._plans_for(call.objects, instance) if call.objects else self._shared
+        found = plans.cache.find(call)
+        if isinstance(found, str):
+            with self._lock:
+                found = plans.cache.find(call)  # another thread may have recorded it by now
+                if isinstance(found, str):
+                    if plans.cache or instance is None:
+                        self._note_recording(found)
+                    found = self._record(plans, instance, args, kwargs, call, found)
+        elif self._debt > 0:
+            self._debt -= _REPAYMENT
+        entry, values = found
+        return entry, Scope(entry.replayer.recording, call, values)
+
+    def _record(
+        self,
+        plans: _Plans,
+        instance: Any,
+        args: tuple[Any, ...],
+        kwargs: dict[str, Any],
+        call: Call,
+        cause: str,
+    ) -> tuple[Entry, list[Any]]:
+        _log.debug("recording %s, because %s", self._name, cause)
+        recording, conditions = record(self._name, self.__wrapped__, instance, args, kwargs, call)
+        plans.stats.records += 1
+        entry = Entry(conditions, Replayer(recording, self._options, plans.stats), cause)
+        plans.cache.add(call, entry)
+        return entry, recording.trace.evaluate(call.numbers)
+
+    def _note_recording(self, cause: str) -> None:
+        self._debt = min(self._debt, _DEBT_LIMIT) + 1
+        if self._debt <= _DEBT_LIMIT:
+            return
+        problem = (
+            f"it keeps recording again, now because {cause}. Pass what changes as an argument, "
+            "and keep traced numbers out of range(), if, slices, np.float32() and the math module"
+        )
+        if self._options.strict:
+            raise cannot_record(f"strict graph '{self._name}', called", problem)
+        if not self._warned:
+            self._warned = True
+            frame = user_frame()
+            message = f"graph '{self._name}': {problem}"
+            warnings.warn_explicit(
+                message, RuntimeWarning, frame.f_code.co_filename, frame.f_lineno
+            )
+
+    def _plans_for(self, objects: list[Any], instance: Any) -> _Plans:
+        # An object without weak references is told apart by its guard alone, which holds it.
+        weak = [each for each in objects if type(each).__weakrefoffset__]
+        key = tuple(map(id, weak))
+        if key and key not in self._by_objects:
+            plans = _Plans(self._stats if instance is None else self._stats_of(instance))
+            forget = functools.partial(_forget, weakref.ref(self), key)
+            plans.watchers = [weakref.ref(each, forget) for each in weak]
+            self._by_objects.setdefault(key, plans)
+        return self._by_objects[key] if key else self._shared
+
+    def _stats_of(self, instance: Any) -> Stats:
+        if not type(instance).__weakrefoffset__:
+            return self._stats
+        if id(instance) not in self._instance_stats:
+            self._instance_stats[id(instance)] = Stats()
+            weakref.finalize(instance, self._instance_stats.pop, id(instance), None)
+        return self._instance_stats[id(instance)]
+
+
+def _forget(graph: weakref.ref[Graph[Any]], key: tuple[int, ...], _: object) -> None:
+    if (alive := graph()) is not None:
+        alive._by_objects.pop(key, None)
+
+
+class BoundGraph(Generic[R]):
+    """A graph method of one instance."""
+
+    __slots__ = ("__func__", "__self__")
+
+    def __init__(self, graph: Graph[R], instance: Any) -> None:
+        self.__func__ = graph
+        self.__self__ = instance
+
+    @property
+    def stats(self) -> Stats:
+        return self.__func__._stats_of(self.__self__)
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> R:
+        return self.__func__._call(self.__self__, args, kwargs)
+
+    def submit(self, /, *args: Any, **kwargs: Any) -> Work:
+        return self.__func__._submit(self.__self__, args, kwargs)
+
+    def plan(self, /, *args: Any, **kwargs: Any) -> Plan:
+        return self.__func__._plan(self.__self__, args, kwargs)
+
+
+@overload
+def graph(function: Callable[..., R], /, **options: Any) -> Graph[R]: ...
+@overload
+def graph(
+    *,
+    fuse: bool = True,
+    strict: bool = False,
+    in_flight: int = 1,
+    memory: Literal["arena", "driver"] = "arena",
+    inline: bool = True,
+) -> Callable[[Callable[..., R]], Graph[R]]: ...
+def graph(  # type: ignore[misc]
+    function: Callable[..., R] | None = None,
+    /,
+    *,
+    fuse: bool = True,
+    strict: bool = False,
+    in_flight: int = 1,
+    memory: str = "arena",
+    inline: bool = True,
+) -> Any:
+    """Makes a function or method a graph: recorded at its first call, replayed from then on.
+
+    Args:
+        fuse: Whether launches may be merged. Results are the same either way.
+        strict: Makes a seam, or constant re-recording, a `CaptureError`.
+        in_flight: How many submissions may overlap, each with its own temporaries.
+        memory: Whether temporaries share a planned `"arena"`, or are the `"driver"`'s to allocate.
+        inline: Whether a graph that calls this one takes in its commands, or nests it whole.
+    """
+    if type(in_flight) is not int or in_flight < 1:
+        raise bad_argument("graph", f"in_flight is {in_flight!r}; it must be at least 1")
+    if memory not in ("arena", "driver"):
+        raise bad_argument("graph", f"memory is {memory!r}; use 'arena' or 'driver'")
+    options = Options(bool(fuse), bool(strict), in_flight, memory, bool(inline))
+
+    def decorate(function: Callable[..., R]) -> Graph[R]:
+        if not callable(function):
+            raise bad_argument("graph", f"expected a function, not {function!r}")
+        lazy = (
+            inspect.isgeneratorfunction,
+            inspect.iscoroutinefunction,
+            inspect.isasyncgenfunction,
+        )
+        if any(test(function) for test in lazy):
+            raise bad_argument("graph", f"{function!r} does not run when called; use a plain def")
+        return Graph(function, options)
+
+    return decorate if function is None else decorate(function)

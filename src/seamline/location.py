@@ -1,0 +1,52 @@
+"""Finding the user's line, for plans and error messages."""
+
+from __future__ import annotations
+
+import functools
+import os
+import sys
+from types import FrameType
+
+from seamline.errors import ArgumentError, CaptureError
+
+_PACKAGE = os.path.dirname(__file__) + os.sep
+_PROGRAMS = _PACKAGE + "cli" + os.sep  # the demo and the benchmarks are users like any other
+
+
+class Location(str):
+    """`file:line`, with both parts as attributes."""
+
+    file: str
+    line: int
+
+
+@functools.lru_cache(maxsize=4096)
+def _location(file: str, line: int) -> Location:
+    location = Location(f"{file}:{line}")
+    location.file, location.line = file, line
+    return location
+
+
+def is_internal(file: str) -> bool:
+    return file.startswith(_PACKAGE) and not file.startswith(_PROGRAMS)
+
+
+def user_frame() -> FrameType:
+    """The innermost frame that is not Seamline's."""
+    frame = sys._getframe(1)
+    while frame.f_back is not None and is_internal(frame.f_code.co_filename):
+        frame = frame.f_back
+    return frame
+
+
+def here() -> Location:
+    frame = user_frame()
+    return _location(frame.f_code.co_filename, frame.f_lineno)
+
+
+def bad_argument(command: str, problem: str) -> ArgumentError:
+    return ArgumentError(f"{command} at {here()}: {problem}")
+
+
+def cannot_record(what: str, problem: str) -> CaptureError:
+    return CaptureError(f"{what} at {here()}: {problem}")

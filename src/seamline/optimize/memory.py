@@ -1,0 +1,74 @@
+"""Places temporaries in one arena; those that are never alive together share their bytes."""
+
+from __future__ import annotations
+
+import heapq
+from bisect import bisect_left
+
+from seamline.plan.commands import Command
+from seamline.plan.schedule import Schedule
+from seamline.plan.views import Slot, SlotKind, View, round_up
+
+_ALIGNMENT = 256
+
+
+class _Arena:
+    """First fit, over gaps that are kept sorted and merged."""
+
+    def __init__(self) -> None:
+        self.size = 0
+        self._gaps: list[tuple[int, int]] = []
+
+    def take(self, nbytes: int) -> int:
+        for index, (start, stop) in enumerate(self._gaps):
+            if stop - start >= nbytes or stop == self.size:
+                self._gaps[index : index + 1] = [(start + nbytes, stop)] * (stop > start + nbytes)
+                break
+        else:
+            start = self.size
+        self.size = max(self.size, start + nbytes)
+        return start
+
+    def give_back(self, start: int, stop: int) -> None:
+        index = bisect_left(self._gaps, (start, stop))
+        if index < len(self._gaps) and self._gaps[index][0] == stop:
+            stop = self._gaps.pop(index)[1]
+        if index and self._gaps[index - 1][1] == start:
+            index -= 1
+            start = self._gaps.pop(index)[0]
+        self._gaps.insert(index, (start, stop))
+
+
+def _lifetimes(schedule: Schedule) -> dict[Slot, tuple[int, int]]:
+    """The first and last step that uses each temporary, in order of first use."""
+    lifetimes: dict[Slot, tuple[int, int]] = {}
+    for time, command in enumerate(schedule.commands()):
+        for view in command.views():
+            if view.slot.kind is SlotKind.TEMPORARY:
+                lifetimes[view.slot] = (lifetimes.get(view.slot, (time, time))[0], time)
+    return lifetimes
+
+
+def plan_memory(schedule: Schedule) -> Slot:
+    """Moves the schedule's temporaries into an arena, and returns its slot."""
+    arena = _Arena()
+    offsets: dict[Slot, int] = {}
+    alive: list[tuple[int, int, int]] = []
+    for slot, (first, last) in _lifetimes(schedule).items():
+        while alive and alive[0][0] < first:
+            arena.give_back(*heapq.heappop(alive)[1:])
+        nbytes = round_up(max(slot.nbytes, 1), _ALIGNMENT)
+        offsets[slot] = start = arena.take(nbytes)
+        heapq.heappush(alive, (last, start, start + nbytes))
+
+    home = Slot(SlotKind.ARENA, arena.size, "arena")
+
+    def placed(view: View) -> View:
+        return view.moved(home, offsets[view.slot]) if view.slot in offsets else view
+
+    def place(command: Command) -> Command:
+        return command.with_views(placed)
+
+    if offsets:
+        schedule.rewrite(place)
+    return home

@@ -1,0 +1,1 @@
+"""Commands, hazards and segments: plain data that needs no device."""

@@ -1,0 +1,139 @@
+"""Cuts commands into regions, with the host's steps between them.
+
+Every command goes as early as its hazards allow, which gives the fewest regions. A host step does
+not wait for the whole region before it, only for a *signal*: the commands that it depends on.
+"""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+
+from seamline.plan.commands import Command, CommandKind, SeamReason
+from seamline.plan.hazards import Edges, hazards
+from seamline.plan.views import HOST_MEMORY
+
+
+@dataclass(eq=False)
+class Signal:
+    """The moment when some commands of one region are done."""
+
+    after: tuple[int, ...]  # their places in the region
+
+
+@dataclass(eq=False)
+class Region:
+    commands: list[Command]
+    signals: list[Signal] = field(default_factory=list)
+
+
+@dataclass
+class Seam:
+    command: Command
+    signal: Signal | None = None
+
+
+@dataclass
+class Schedule:
+    steps: list[Region | Seam]
+    # Copies into the caller's arrays that nothing else needs; a submission leaves them for later.
+    deliveries: list[Command] = field(default_factory=list)
+    delivery_signal: Signal | None = None
+
+    def commands(self) -> Iterator[Command]:
+        for step in self.steps:
+            yield from step.commands if isinstance(step, Region) else (step.command,)
+        yield from self.deliveries
+
+    def rewrite(self, change: Callable[[Command], Command]) -> None:
+        for step in self.steps:
+            if isinstance(step, Region):
+                step.commands = [change(command) for command in step.commands]
+            else:
+                step.command = change(step.command)
+        self.deliveries = [change(command) for command in self.deliveries]
+
+
+def _on_host(command: Command) -> bool:
+    return command.kind is CommandKind.HOST or command.reason is not None
+
+
+def _deliveries(commands: Sequence[Command], edges: Edges) -> set[int]:
+    needed: set[int] = set()
+    deliveries: set[int] = set()
+    for index in reversed(range(len(commands))):
+        command = commands[index]
+        is_copy = command.kind is CommandKind.HOST and command.reason is None
+        if is_copy and command.operands[0].slot is HOST_MEMORY and index not in needed:
+            deliveries.add(index)
+        else:
+            needed.update(edges[index])
+    return deliveries
+
+
+def _levels(commands: Sequence[Command], edges: Edges) -> list[int]:
+    """Regions get odd levels, and the host's steps the even ones around them."""
+    levels: list[int] = []
+    for command, waits in zip(commands, edges, strict=True):
+        level = max((levels[wait] for wait in waits), default=0)
+        levels.append(level + (level % 2 == _on_host(command)))
+    return levels
+
+
+def _feeders_first(members: list[int], edges: Edges, awaited: list[set[int]]) -> list[int]:
+    """Orders a region so that what the host waits for comes as early as it can."""
+    urgency = dict.fromkeys(members, len(awaited))
+    for rank, feeders in reversed(list(enumerate(awaited))):
+        urgency.update(dict.fromkeys(feeders, rank))
+    for index in reversed(members):
+        for wait in edges[index]:
+            if wait in urgency:
+                urgency[wait] = min(urgency[wait], urgency[index])
+    return sorted(members, key=urgency.__getitem__)
+
+
+def schedule(commands: Sequence[Command]) -> Schedule:
+    edges = hazards(commands)
+    levels = _levels(commands, edges)
+    deliveries = sorted(_deliveries(commands, edges))
+    members: defaultdict[int, list[int]] = defaultdict(list)
+    for index in sorted(set(range(len(commands))).difference(deliveries)):
+        members[levels[index]].append(index)
+
+    awaited: defaultdict[int, dict[Signal, set[int]]] = defaultdict(dict)
+
+    def signal_for(waiters: list[int]) -> Signal | None:
+        feeders = {wait for index in waiters for wait in edges[index] if levels[wait] % 2}
+        if not feeders:
+            return None
+        # Regions run in order, so only the latest one that feeds these counts.
+        level = max(levels[index] for index in feeders)
+        signal = Signal(())
+        awaited[level][signal] = {index for index in feeders if levels[index] == level}
+        return signal
+
+    seams = {
+        index: Seam(_with_reason(commands[index], level), signal_for([index]))
+        for level in sorted(members)
+        if level % 2 == 0
+        for index in members[level]
+    }
+    result = Schedule([], [commands[index] for index in deliveries], signal_for(deliveries))
+    for level in sorted(members):
+        if level % 2 == 0:
+            result.steps += [seams[index] for index in members[level]]
+            continue
+        order = _feeders_first(members[level], edges, list(awaited[level].values()))
+        place = {index: position for position, index in enumerate(order)}
+        for signal, feeders in awaited[level].items():
+            signal.after = tuple(sorted(place[index] for index in feeders))
+        result.steps.append(Region([commands[index] for index in order], list(awaited[level])))
+    return result
+
+
+def _with_reason(command: Command, level: int) -> Command:
+    """Staging a host array is a seam of its own if it has to wait for a region."""
+    if command.reason is None and level > 0 and command.operands[1].slot is HOST_MEMORY:
+        return replace(command, reason=SeamReason.HOST_ARRAY)
+    return command

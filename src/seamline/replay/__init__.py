@@ -1,0 +1,1 @@
+"""A recording in; its effects out, at each call."""

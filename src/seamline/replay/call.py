@@ -1,0 +1,111 @@
+"""One call's arguments, sorted into what a plan is keyed by and what it is given."""
+
+from __future__ import annotations
+
+import enum
+from collections.abc import Iterable, Sequence
+from pathlib import PurePath
+from types import MethodType
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.lib.array_utils import byte_bounds
+
+from seamline.location import bad_argument, cannot_record
+from seamline.plan.views import Array
+from seamline.runtime.allocator import Storage
+from seamline.runtime.buffer import Buffer
+from seamline.symbolic.arrays import Placeholder
+from seamline.symbolic.numbers import NUMBER_TYPES, Traced
+from seamline.symbolic.trees import entries
+
+# Compared by value. A bool is one of them because `flag is True` could not be traced.
+CONSTANT_TYPES = (type(None), bool, str, bytes, enum.Enum, np.dtype, range, frozenset, PurePath)
+
+
+class Overlap(NamedTuple):
+    """Arguments that overlap form a group, which the one that starts first leads."""
+
+    leader: int
+    offset: int  # from the leader's start
+
+
+def overlaps(ranges: Sequence[tuple[int, int, int]]) -> tuple[Overlap, ...]:
+    """Groups ranges, each given as address space, start and stop."""
+    found = [Overlap(index, 0) for index in range(len(ranges))]
+    space, leader, end = None, 0, 0
+    for index in sorted(range(len(ranges)), key=ranges.__getitem__):
+        where, start, stop = ranges[index]
+        if where == space and start < end and start < stop:
+            found[index] = Overlap(leader, start - ranges[leader][1])
+            end = max(end, stop)
+        elif start < stop:
+            space, leader, end = where, index, stop
+    return tuple(found)
+
+
+class Call:
+    __slots__ = ("arrays", "buffers", "key", "numbers", "objects")
+
+    def __init__(self, instance: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+        self.buffers: list[Buffer] = []
+        self.arrays: list[Array] = []
+        self.numbers: list[Any] = []
+        self.objects: list[Any] = [] if instance is None else [instance]  # guarded, not traced
+        key: list[Any] = []
+        try:
+            self._sort(args, key)
+            if kwargs:
+                key.append(tuple(kwargs))
+                self._sort(kwargs.values(), key)
+        except RecursionError:
+            raise bad_argument("a graph call", "an argument contains itself") from None
+        if len({buffer._storage.memory for buffer in self.buffers}) < len(self.buffers):
+            self._key_overlap(self.buffer_overlaps(), key)
+        if len(self.arrays) > 1:
+            groups = overlaps([(0, *byte_bounds(array)) for array in self.arrays])
+            if self._key_overlap(groups, key):
+                key += [array.strides for array in self.arrays]
+        self.key = tuple(key)
+
+    def buffer_overlaps(self) -> tuple[Overlap, ...]:
+        return overlaps(
+            [(id(b._storage.memory), b._offset, b._offset + b._nbytes) for b in self.buffers]
+        )
+
+    @staticmethod
+    def _key_overlap(groups: tuple[Overlap, ...], key: list[Any]) -> bool:
+        if found := any(group.leader != index for index, group in enumerate(groups)):
+            key.append(groups)
+        return found
+
+    def _sort(self, items: Iterable[Any], key: list[Any]) -> None:
+        for item in items:
+            kind = type(item)
+            if kind is Buffer:
+                if type(item._storage) is not Storage or item._shift:
+                    item._address("a graph call")
+                self.buffers.append(item)
+                key.append((item._shape, item._dtype, item._device))
+            elif kind is float or kind is int:
+                self.numbers.append(item)
+                key.append(float)
+            elif kind is Traced or kind is Placeholder:
+                raise cannot_record("a graph call", f"{item!r} belongs to another recording")
+            elif isinstance(item, CONSTANT_TYPES):
+                key.append((kind, item))
+            elif isinstance(item, NUMBER_TYPES):
+                self.numbers.append(item)
+                key.append(float)
+            elif isinstance(item, np.ndarray):
+                self.arrays.append(item)
+                key.append((item.shape, item.dtype, item.flags.writeable))
+            elif (found := entries(item)) is not None:
+                key.append((kind, found[0]))
+                self._sort(found[1], key)
+            elif kind is MethodType:  # made anew at each mention, from parts that last
+                self.objects += (item.__func__, item.__self__)
+                key.append(MethodType)
+            else:
+                self.objects.append(item)
+                key.append(object)

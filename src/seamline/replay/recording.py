@@ -1,0 +1,48 @@
+"""What recording a function yields."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+from seamline.plan.commands import Command
+from seamline.plan.views import Slot
+from seamline.runtime.allocator import Storage
+from seamline.symbolic.numbers import Trace
+
+if TYPE_CHECKING:
+    from seamline.runtime.device import Device
+
+
+@dataclass(frozen=True)
+class Options:
+    fuse: bool
+    strict: bool
+    in_flight: int
+    memory: str
+    inline: bool
+
+
+@dataclass
+class Stats:
+    """How a graph's calls have gone."""
+
+    records: int = 0  # times that the function ran
+    replays: int = 0  # calls and submissions, the first included
+    updates: int = 0  # replays that had to bind other buffers or numbers
+    fallbacks: int = 0  # times that a plan was remade because the driver refused it
+
+    def __getitem__(self, name: str) -> int:
+        return int(getattr(self, name))
+
+
+@dataclass(eq=False)
+class Recording:
+    name: str
+    trace: Trace
+    device: Device | None = None
+    commands: list[Command] = field(default_factory=list)
+    result: Any = None  # what the function returned, with views and values for leaves
+    arguments: dict[Slot, int] = field(default_factory=dict)  # the buffer that each starts with
+    held: dict[Slot, Storage] = field(default_factory=dict)
+    fresh: list[Slot] = field(default_factory=list)

@@ -1,0 +1,70 @@
+"""What a plan's views and values stand for in one call."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from seamline.backends.base import Mark, Memory
+from seamline.plan.views import Array, HostRoot, HostView, Slot, SlotKind, Value, View
+from seamline.replay.call import Call
+from seamline.replay.recording import Recording
+from seamline.runtime.allocator import Storage
+from seamline.runtime.buffer import Buffer
+from seamline.symbolic.trees import map_leaves
+
+
+class Scope:
+    __slots__ = ("_made", "call", "end", "recording", "staging", "storages", "values")
+
+    def __init__(self, recording: Recording, call: Call, values: list[Any]) -> None:
+        self.recording = recording
+        self.call = call
+        self.values = values
+        self.storages: dict[Slot, Storage] = {}  # of the slots that the call itself allocates
+        self.staging: Memory | None = None
+        self.end: Mark | None = None  # the end of the call's device work, if anyone needs it
+        self._made: dict[HostRoot, Array] = {}
+
+    def array(self, view: View | HostView) -> Array:
+        if isinstance(view, View):
+            assert self.staging is not None
+            return np.ndarray(view.shape, view.dtype, self.staging.host, view.offset)
+        array = self._root(view.root)
+        for step in view.steps:
+            array = step(array)
+        return array
+
+    def _root(self, root: HostRoot) -> Array:
+        if root.argument is not None:
+            return self.call.arrays[root.argument]
+        if root.make is None:
+            assert root.held is not None
+            return root.held
+        if root not in self._made:
+            self._made[root] = root.make()
+        return self._made[root]
+
+    def buffer(self, view: View) -> Buffer:
+        slot, recording = view.slot, self.recording
+        offset = view.offset + (self.values[view.shift.index] if view.shift else 0)
+        if slot.kind is SlotKind.ARGUMENT:
+            leader = self.call.buffers[recording.arguments[slot]]
+            device, storage, offset = leader._device, leader._storage, leader._offset + offset
+        else:
+            assert recording.device is not None
+            device, storage = recording.device, recording.held.get(slot) or self.storages[slot]
+        buffer = Buffer(device, storage, offset, view.shape, view.dtype)
+        return next((given for given in self.call.buffers if given == buffer), buffer)
+
+    def result(self) -> Any:
+        return map_leaves(self._returned, self.recording.result)
+
+    def _returned(self, leaf: Any) -> Any:
+        if type(leaf) is View:
+            return self.buffer(leaf)
+        if type(leaf) is HostView:
+            array = self.array(leaf)
+            return array[()] if leaf.steps and not array.ndim else array
+        return self.values[leaf.index] if type(leaf) is Value else leaf

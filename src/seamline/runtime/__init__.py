@@ -1,0 +1,1 @@
+"""Devices, buffers, kernels and eager commands."""

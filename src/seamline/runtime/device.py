@@ -1,0 +1,202 @@
+"""Devices: where buffers and programs come from."""
+
+from __future__ import annotations
+
+import math
+import os
+import threading
+from collections.abc import Iterable, Mapping
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from seamline.backends.base import Adapter, Framework, Function, Op
+from seamline.kernels.loading import load_source
+from seamline.kernels.signature import Access
+from seamline.location import bad_argument
+from seamline.plan.commands import CommandKind, Geometry
+from seamline.plan.views import Array
+from seamline.runtime.allocator import MemoryStats
+from seamline.runtime.buffer import Buffer
+from seamline.runtime.context import context
+from seamline.runtime.engine import Engine, footprint_of, require_eager
+from seamline.runtime.packing import describe, element_packer
+from seamline.runtime.program import Program, keep_while_used
+from seamline.runtime.shapes import as_dtype, as_shape
+from seamline.runtime.transfers import pinned_array
+from seamline.symbolic.arrays import Placeholder
+from seamline.symbolic.numbers import Traced, concrete, lift
+
+_FILL = """
+typedef struct { WORD words[COUNT]; } Pattern;
+kernel void fill(global Pattern *target, Pattern pattern) { target[get_global_id(0)] = pattern; }
+"""
+
+
+class Device:
+    """A GPU or CPU, reached through one framework. `sl.device()` finds one."""
+
+    def __init__(self, adapter: Adapter, frameworks: tuple[Framework, ...]) -> None:
+        self._adapter = adapter
+        self._frameworks = frameworks
+        self._opening = threading.Lock()
+        self._fills: dict[tuple[str, int], Function] = {}
+
+    @cached_property
+    def _engine(self) -> Engine:
+        with self._opening:
+            if "_engine" not in vars(self):
+                vars(self)["_engine"] = Engine(self._adapter.open())
+        return self._engine
+
+    @property
+    def name(self) -> str:
+        return self._adapter.name
+
+    @property
+    def framework(self) -> Framework:
+        """The framework in use."""
+        return self._adapter.framework
+
+    @property
+    def frameworks(self) -> tuple[Framework, ...]:
+        """Every framework that sees this device."""
+        return self._frameworks
+
+    @property
+    def vendor(self) -> str:
+        return self._adapter.vendor
+
+    @property
+    def memory(self) -> int:
+        """Bytes of device memory."""
+        return self._adapter.memory
+
+    @property
+    def compute_units(self) -> int:
+        return self._adapter.compute_units
+
+    @property
+    def compute_capability(self) -> tuple[int, int] | None:
+        return self._adapter.compute_capability
+
+    @property
+    def pci_id(self) -> str | None:
+        """Domain, bus, device and function, as in `0000:e3:00.0`."""
+        return self._adapter.pci_id
+
+    @property
+    def uuid(self) -> str | None:
+        return self._adapter.uuid
+
+    @property
+    def unique_id(self) -> str | None:
+        """The UUID, or else the PCI id."""
+        return self.uuid or self.pci_id
+
+    def __repr__(self) -> str:
+        return f"<Device {self.name} ({self.framework.value})>"
+
+    def __deepcopy__(self, memo: Any) -> Device:
+        return self
+
+    def synchronize(self, timeout: float | None = None) -> None:
+        """Waits for all work. Raises `Timeout` after `timeout` seconds."""
+        require_eager("synchronize", "Commands keep their order without it; wait after the call")
+        self._engine.synchronize(timeout)
+
+    def memory_stats(self) -> MemoryStats:
+        if "_engine" not in vars(self):
+            return MemoryStats(0, 0, 0)
+        with self._engine.lock:
+            return self._engine.allocator.stats()
+
+    def empty(self, shape: Any, dtype: Any) -> Buffer:
+        """A buffer whose contents are undefined."""
+        return self._allocate("empty", shape, dtype)
+
+    def _allocate(self, command: str, shape: Any, dtype: Any) -> Buffer:
+        shape, dtype = as_shape(command, shape), as_dtype(command, dtype)
+        allocate = self._engine.allocate if context.recorder is None else context.recorder.temporary
+        return Buffer(self, allocate(math.prod(shape) * dtype.itemsize), 0, shape, dtype)
+
+    def zeros(self, shape: Any, dtype: Any) -> Buffer:
+        buffer = self._allocate("zeros", shape, dtype)
+        buffer._fill(b"\0", 1)
+        return buffer
+
+    def full(self, shape: Any, value: Any, dtype: Any) -> Buffer:
+        lift(element_packer(as_dtype("full", dtype)), value, command="full")
+        buffer = self._allocate("full", shape, dtype)
+        buffer.fill(value)
+        return buffer
+
+    def array(self, host: Any) -> Buffer:
+        """A buffer with the shape, dtype and contents of a host array."""
+        if type(host) is Buffer:
+            raise bad_argument("array", f"{host} is on a device already; use copy_from")
+        if type(host) is not Placeholder:
+            try:
+                host = np.asarray(concrete(host))
+            except ValueError as error:
+                raise bad_argument("array", f"{describe(host)} is no array: {error}") from None
+        buffer = self._allocate("array", host.shape, host.dtype)
+        buffer.write(host)
+        return buffer
+
+    def pinned(self, shape: Any, dtype: Any) -> Array:
+        """A NumPy array in page-locked memory, which needs no staging copy."""
+        return pinned_array(self._engine, as_shape("pinned", shape), as_dtype("pinned", dtype))
+
+    def compile(
+        self,
+        source: str | os.PathLike[str],
+        *,
+        language: str | None = None,
+        defines: Mapping[str, Any] | None = None,
+        include_dirs: Iterable[str | os.PathLike[str]] = (),
+        options: str | Iterable[str] = (),
+    ) -> Program:
+        """Builds OpenCL C, given as text or as a `pathlib.Path`."""
+        if language is not None and str(language).lower() != "opencl":
+            raise bad_argument("compile", f"unknown language {language!r}; use 'opencl'")
+        loaded = load_source(source, defines, include_dirs, options)
+        return Program(self, self._engine.backend.compile(loaded))
+
+    def _issue(
+        self,
+        kind: CommandKind,
+        label: str,
+        payload: Any,
+        operands: list[Any],
+        accesses: tuple[Access | None, ...],
+        shown_as: CommandKind | None = None,
+    ) -> None:
+        """Runs or records a checked command. An operand that has an access is a buffer."""
+        if (recorder := context.recorder) is not None:
+            recorder.add(self, kind, label, payload, operands, accesses, shown_as)
+            return
+        bound = [
+            operand if access is None else operand._address(label)
+            for operand, access in zip(operands, accesses)  # noqa: B905
+        ]
+        self._engine.run(Op(kind, payload, bound), lambda: footprint_of(operands, accesses))
+
+    def _fill_by_kernel(self, target: Buffer, pattern: bytes | Traced, size: int) -> None:
+        """For the patterns and addresses that the driver's own fill refuses."""
+        wide = size % 4 == 0 and target._is_aligned(4)
+        word, count = ("uint", size // 4) if wide else ("uchar", size)
+        if (word, count) not in self._fills:
+            module = self._engine.backend.compile(
+                load_source(_FILL, {"WORD": word, "COUNT": count})
+            )
+            self._fills[word, count] = keep_while_used(self, module)["fill"]
+        self._issue(
+            CommandKind.KERNEL,
+            "fill",
+            self._fills[word, count],
+            [Geometry((target.nbytes // size,)), target, pattern],
+            (None, Access.OVERWRITE, None),
+            shown_as=CommandKind.FILL,
+        )

@@ -1,0 +1,173 @@
+"""The queues of one device, and the order between them.
+
+Nearly everything runs on the *main* queue, where program order needs no bookkeeping. Work on
+another queue is *detached*: it starts after the main queue's present end, and stays listed with
+the byte ranges that it touches until it is done. Later work waits for it only if they conflict.
+"""
+
+from __future__ import annotations
+
+import threading
+from collections import deque
+from collections.abc import Callable, Iterable
+from typing import Any, NamedTuple, TypeAlias
+
+from seamline.backends.base import Backend, Mark, Memory, Op, Queue
+from seamline.errors import OutOfMemory
+from seamline.kernels.signature import Access
+from seamline.location import cannot_record, here
+from seamline.runtime.allocator import Allocator, StagingPool, Storage
+from seamline.runtime.context import context
+from seamline.runtime.work import deliver_finished, wait_until
+
+# The host may run this many windows, of this many commands, ahead of the device.
+_WINDOW = 2048
+_WINDOWS = 8
+_MAX_DETACHED = 64
+
+Footprint: TypeAlias = dict[Memory, list[tuple[int, int, bool]]]  # start, stop, writes
+
+
+def conflict(a: Footprint, b: Footprint) -> bool:
+    return any(
+        (writes or other_writes) and start < other_stop and other_start < stop
+        for memory in a.keys() & b.keys()
+        for start, stop, writes in a[memory]
+        for other_start, other_stop, other_writes in b[memory]
+    )
+
+
+class _Detached(NamedTuple):
+    queue: Queue
+    mark: Mark
+    footprint: Footprint
+    holds: object  # keeps its memory from being reused
+
+
+class Engine:
+    def __init__(self, backend: Backend) -> None:
+        self.backend = backend
+        self.lock = threading.RLock()
+        self.main = backend.queue()
+        self.allocator = Allocator(backend, self.retire)
+        self.staging = StagingPool(backend)
+        self.detached: list[_Detached] = []
+        self._lanes: list[Queue] = []
+        self._budget = _WINDOW
+        self._windows: deque[Mark] = deque()
+        self._dropped: deque[Callable[[], None]] = deque()
+        self._retiring: deque[tuple[list[Mark], list[Callable[[], None]]]] = deque()
+
+    def run(self, op: Op, footprint: Callable[[], Footprint | None]) -> None:
+        """Queues one op in program order. Called without the lock."""
+        with self.lock:
+            if self.detached:
+                self.order(self.main, footprint())
+            self.main.run(op)
+        self.pace(1)
+
+    def pace(self, commands: int) -> None:
+        """Keeps a loop that never waits from queueing without bound. Called without the lock."""
+        self._budget -= commands
+        if self._budget > 0:
+            return
+        with self.lock:
+            self._budget = _WINDOW
+            self._windows.append(self.main.mark())
+            self.collect()
+            oldest = self._windows.popleft() if len(self._windows) > _WINDOWS else None
+        if oldest is not None:
+            oldest.wait()
+
+    def lane(self, index: int) -> Queue:
+        while len(self._lanes) <= index:
+            self._lanes.append(self.backend.queue())
+        return self._lanes[index]
+
+    def order(self, queue: Queue, footprint: Footprint | None) -> None:
+        """Makes `queue` wait for what conflicts with the footprint, or with None, for all."""
+        if queue is not self.main:
+            queue.wait_for(self.main.mark())
+        self.detached = [work for work in self.detached if not work.mark.done()]
+        for work in self.detached:
+            if work.queue is not queue and (
+                footprint is None or conflict(footprint, work.footprint)
+            ):
+                queue.wait_for(work.mark)
+
+    def detach(self, queue: Queue, mark: Mark, footprint: Footprint, holds: object) -> None:
+        """Called without the lock."""
+        with self.lock:
+            self.detached.append(_Detached(queue, mark, footprint, holds))
+            oldest = self.detached[0].mark if len(self.detached) > _MAX_DETACHED else None
+        if oldest is not None:
+            oldest.wait()
+
+    def synchronize(self, timeout: float | None = None) -> None:
+        with self.lock:
+            self.order(self.main, None)
+            mark = self.main.mark()
+        wait_until(mark, timeout, "synchronize")
+        deliver_finished()
+        with self.lock:
+            self.order(self.main, {})
+            self.collect()
+
+    def allocate(self, nbytes: int) -> Storage:
+        try:
+            with self.lock:
+                self.collect()
+                return self.allocator.allocate(nbytes)
+        except OutOfMemory:
+            self._make_room()
+        with self.lock:
+            try:
+                return self.allocator.allocate(nbytes)
+            except OutOfMemory as error:
+                stats = self.allocator.stats()
+                raise OutOfMemory(
+                    f"allocation at {here()}: no room for {nbytes:,} bytes with {stats.in_use:,} "
+                    f"in use ({error}). Drop buffers or graphs that are no longer needed"
+                ) from None
+
+    def _make_room(self) -> None:
+        self.synchronize()
+        with self.lock:
+            self.allocator.trim()
+            self.collect()
+        self.synchronize()
+
+    def take_staging(self, nbytes: int) -> Memory:
+        while True:
+            with self.lock:
+                found = self.staging.take(nbytes)
+            if isinstance(found, Memory):
+                return found
+            found.wait()
+
+    def retire(self, release: Callable[[], None]) -> None:
+        """Calls `release` some time after all queued work is done. Safe in a finaliser."""
+        self._dropped.append(release)
+
+    def collect(self) -> None:
+        if self._dropped:
+            releases = [self._dropped.popleft() for _ in range(len(self._dropped))]
+            marks = [queue.mark() for queue in (self.main, *self._lanes)]
+            self._retiring.append((marks, releases))
+        while self._retiring and all(mark.done() for mark in self._retiring[0][0]):
+            for release in self._retiring.popleft()[1]:
+                release()
+
+
+def footprint_of(operands: Iterable[Any], accesses: Iterable[Access | None]) -> Footprint:
+    footprint: Footprint = {}
+    for buffer, access in zip(operands, accesses, strict=True):
+        if access is not None and access is not Access.UNUSED:
+            span = (buffer._offset, buffer._offset + buffer._nbytes, access.writes)
+            footprint.setdefault(buffer._storage.memory, []).append(span)
+    return footprint
+
+
+def require_eager(what: str, way_out: str) -> None:
+    if context.recorder is not None:
+        raise cannot_record(what, f"this cannot be recorded. {way_out}")

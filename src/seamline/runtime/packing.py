@@ -1,0 +1,129 @@
+"""Turns numbers into the bytes that a kernel or a fill takes, and judges buffers' types.
+
+A packer's `ArgumentError` states only the problem; `lift` adds the command and the line.
+"""
+
+from __future__ import annotations
+
+import functools
+import reprlib
+import struct
+from collections.abc import Callable
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from seamline.errors import ArgumentError
+from seamline.kernels.signature import ValueType
+from seamline.plan.views import DType
+
+Packer: TypeAlias = Callable[[Any], bytes]
+
+_INTEGERS = (int, np.integer, np.bool_)
+_REALS = (float, np.floating, *_INTEGERS)
+
+
+def describe(value: Any) -> str:
+    return f"{reprlib.repr(value)} ({type(value).__name__})"
+
+
+@functools.cache
+def element_packer(dtype: DType) -> Packer:
+    if dtype.kind in "iub":
+        return _integer_packer(dtype)
+    if dtype.kind in "fc":
+        return _float_packer(dtype)
+
+    def pack(value: Any) -> bytes:
+        try:
+            element = np.zeros((), dtype)
+            element[...] = value
+        except (TypeError, ValueError, OverflowError) as error:
+            raise ArgumentError(f"{describe(value)} is not a {dtype}: {error}") from None
+        return element.tobytes()
+
+    return pack
+
+
+def _integer_packer(dtype: DType) -> Packer:
+    low, high = (0, 1) if dtype.kind == "b" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
+    size, signed = dtype.itemsize, dtype.kind == "i"
+    order: Any = "big" if dtype.byteorder == ">" else "little"
+
+    def pack(value: Any) -> bytes:
+        if not isinstance(value, _INTEGERS):
+            raise ArgumentError(f"{dtype} takes an integer, not {describe(value)}")
+        if not low <= int(value) <= high:
+            raise ArgumentError(f"{value} does not fit {dtype}, which holds {low} to {high}")
+        return int(value).to_bytes(size, order, signed=signed)
+
+    return pack
+
+
+def _float_packer(dtype: DType) -> Packer:
+    accepted = (*_REALS, complex, np.complexfloating) if dtype.kind == "c" else _REALS
+    quick = struct.Struct(dtype.char).pack if dtype.char in "efd" and dtype.isnative else None
+    largest = float(np.finfo(dtype).max)
+
+    def pack(value: Any) -> bytes:
+        if quick and type(value) is float and abs(value) <= largest:
+            return quick(value)
+        if not isinstance(value, accepted):
+            raise ArgumentError(f"{dtype} takes a real number, not {describe(value)}")
+        try:
+            with np.errstate(over="raise"):
+                return np.array(value, dtype).tobytes()
+        except (FloatingPointError, OverflowError):
+            raise ArgumentError(f"{describe(value)} is too large for {dtype}") from None
+
+    return pack
+
+
+def _lanes_of(dtype: DType) -> set[DType]:
+    """The plain types that an element is made of."""
+    if dtype.fields:
+        return set().union(*(_lanes_of(field[0]) for field in dtype.fields.values()))
+    return {np.dtype(f"f{dtype.itemsize // 2}") if dtype.kind == "c" else dtype.base}
+
+
+@functools.cache
+def value_packer(wanted: ValueType) -> Packer:
+    """For a parameter that is passed by value."""
+    if wanted.scalar and wanted.lanes == 1:
+        return element_packer(np.dtype(wanted.scalar))
+    lane = np.dtype(wanted.scalar) if wanted.scalar else None
+
+    def pack(value: Any) -> bytes:
+        if lane is not None and wanted.lanes == 2 and isinstance(value, complex | np.complex64):
+            value = (value.real, value.imag)
+        if isinstance(value, np.generic | np.ndarray) and value.nbytes == wanted.size:
+            fits = value.dtype.kind == "V" if lane is None else _lanes_of(value.dtype) == {lane}
+            if fits:
+                return value.tobytes()
+        is_sequence = isinstance(value, tuple | list | np.ndarray) and np.ndim(value) == 1
+        if lane is not None and is_sequence and len(value) == wanted.lanes:
+            return b"".join(map(element_packer(lane), value)).ljust(wanted.size, b"\0")
+        raise ArgumentError(
+            f"{wanted.name} takes a NumPy scalar of a matching structured dtype "
+            f"({wanted.size} bytes), not {describe(value)}"
+        )
+
+    return pack
+
+
+def suits(dtype: DType, pointee: ValueType) -> bool:
+    """Whether a buffer of `dtype` may be passed for a pointer to `pointee`."""
+    if not pointee.size:
+        return True
+    if not dtype.isnative:
+        return False
+    if pointee.scalar is None:
+        if dtype.kind == "V":
+            return dtype.itemsize == pointee.size
+        return dtype == np.uint8 or dtype.alignment == pointee.alignment
+    lane = np.dtype(pointee.scalar)
+    if lane.itemsize == 1 and dtype.itemsize == 1:
+        return True
+    if dtype.kind in "cV":
+        return _lanes_of(dtype) == {lane} and dtype.itemsize == pointee.size
+    return bool(dtype == lane)

@@ -1,0 +1,39 @@
+"""Checks the shapes and dtypes that users give."""
+
+from __future__ import annotations
+
+import operator
+from typing import Any
+
+import numpy as np
+
+from seamline.location import bad_argument
+from seamline.plan.views import DType
+from seamline.runtime.packing import describe
+from seamline.symbolic.numbers import concrete
+
+
+def as_dimensions(command: str, shape: Any) -> tuple[int, ...]:
+    shape = concrete(shape)
+    try:
+        return tuple(map(operator.index, shape if np.iterable(shape) else (shape,)))
+    except TypeError:
+        problem = f"a shape is an integer or a tuple of them, not {describe(shape)}"
+        raise bad_argument(command, problem) from None
+
+
+def as_shape(command: str, shape: Any) -> tuple[int, ...]:
+    dimensions = as_dimensions(command, shape)
+    if any(size < 0 for size in dimensions):
+        raise bad_argument(command, f"the shape {dimensions} has a negative size")
+    return dimensions
+
+
+def as_dtype(command: str, dtype: Any) -> DType:
+    try:
+        result: DType = np.dtype(dtype)
+    except (TypeError, ValueError):
+        raise bad_argument(command, f"{describe(dtype)} is not a NumPy dtype") from None
+    if result.hasobject or not result.itemsize or result.subdtype:
+        raise bad_argument(command, f"a device cannot hold {result}; use a plain, sized dtype")
+    return result

@@ -1,0 +1,114 @@
+"""Eager copies between host arrays and buffers, and page-locked arrays.
+
+The driver never touches an ordinary array: data passes through staging memory, in chunks. So an
+array is free again when `write` returns, and an interrupted `read` cannot write into it later.
+"""
+
+from __future__ import annotations
+
+import math
+import weakref
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from seamline.backends.base import Address, Mark, Memory, Op
+from seamline.plan.commands import CommandKind
+from seamline.plan.views import Array, DType
+from seamline.runtime.engine import Engine
+from seamline.runtime.work import deliver
+
+if TYPE_CHECKING:
+    from seamline.runtime.buffer import Buffer
+
+_CHUNK = 16 << 20
+
+
+class _Pinned:
+    """The base of a page-locked array."""
+
+    def __init__(self, engine: Engine, nbytes: int) -> None:
+        self.engine = engine
+        with engine.lock:
+            engine.collect()
+            self.memory = engine.backend.allocate_pinned(max(nbytes, 1))
+        self.__array_interface__ = host_bytes(self.memory).__array_interface__
+        release = partial(engine.backend.free, self.memory)
+        weakref.finalize(self, engine.retire, release).atexit = False
+
+
+def pinned_array(engine: Engine, shape: tuple[int, ...], dtype: DType) -> Array:
+    owner = _Pinned(engine, math.prod(shape) * dtype.itemsize)
+    return np.ndarray(shape, dtype, np.asarray(owner))
+
+
+def _pinned_address(engine: Engine, array: Array) -> Address | None:
+    owner: Any = array
+    while isinstance(owner, np.ndarray):
+        owner = owner.base
+    if isinstance(owner, _Pinned) and owner.engine is engine and array.flags.c_contiguous:
+        return owner.memory, array.ctypes.data - host_bytes(owner.memory).ctypes.data
+    return None
+
+
+def host_bytes(memory: Memory) -> Array:
+    assert memory.host is not None
+    return memory.host
+
+
+def _flat_bytes(array: Array) -> Array:
+    return np.asarray(array).reshape(-1).view(np.uint8)
+
+
+def _queue(engine: Engine, kind: CommandKind, device: Address, host: Address, nbytes: int) -> Mark:
+    writes = kind is CommandKind.WRITE
+    with engine.lock:
+        if engine.detached:
+            engine.order(engine.main, {device[0]: [(device[1], device[1] + nbytes, writes)]})
+        engine.main.run(Op(kind, nbytes, [device, host] if writes else [host, device]))
+        return engine.main.mark()
+
+
+def write(buffer: Buffer, array: Array, copy: bool) -> None:
+    engine = buffer._device._engine
+    memory, offset = buffer._address("write")
+    deliver(array)
+    if not copy and (borrowed := _pinned_address(engine, array)):
+        _queue(engine, CommandKind.WRITE, (memory, offset), borrowed, array.nbytes)
+        engine.pace(1)
+        return
+    data = _flat_bytes(np.ascontiguousarray(array))
+    for start in range(0, data.size, _CHUNK):
+        chunk = data[start : start + _CHUNK]
+        staging, mark = engine.take_staging(chunk.size), None
+        try:
+            host_bytes(staging)[: chunk.size] = chunk
+            target = (memory, offset + start)
+            mark = _queue(engine, CommandKind.WRITE, target, (staging, 0), chunk.size)
+        finally:
+            engine.staging.give_back(staging, mark)
+
+
+def read(buffer: Buffer, out: Array) -> None:
+    engine = buffer._device._engine
+    memory, offset = buffer._address("read")
+    deliver(out)
+    if direct := _pinned_address(engine, out):
+        _queue(engine, CommandKind.READ, (memory, offset), direct, out.nbytes).wait()
+        return
+    landing = out if out.flags.c_contiguous else np.empty(out.shape, out.dtype)
+    data = _flat_bytes(landing)
+    for start in range(0, data.size, _CHUNK):
+        chunk = data[start : start + _CHUNK]
+        staging, mark = engine.take_staging(chunk.size), None
+        try:
+            source = (memory, offset + start)
+            mark = _queue(engine, CommandKind.READ, source, (staging, 0), chunk.size)
+            mark.wait()
+            chunk[:] = host_bytes(staging)[: chunk.size]
+            mark = None
+        finally:
+            engine.staging.give_back(staging, mark)
+    if landing is not out:
+        out[...] = landing

@@ -1,0 +1,1 @@
+"""A Python function in; commands and guards out."""

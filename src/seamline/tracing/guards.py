@@ -1,0 +1,95 @@
+"""Guards: checks that what a function took from outside is still the same.
+
+Guards form a tree, listed parents first. Each fetches one value from its parent's value, and
+compares it with what was there at recording. They reach values by path and refer to objects
+weakly, so a plan does not keep alive the objects that it was recorded for.
+"""
+
+from __future__ import annotations
+
+import weakref
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from seamline.plan.views import Array
+from seamline.replay.call import CONSTANT_TYPES
+from seamline.runtime.buffer import Buffer
+from seamline.symbolic.numbers import NUMBER_TYPES, bits
+
+Test = Callable[[Any], bool]
+
+MISSING: Any = type("Missing", (), {"__repr__": lambda self: "<missing>"})()
+ROOTS = 0  # the parent of the first guards; its value is the list of objects passed to `broken`
+
+
+class Guard(NamedTuple):
+    parent: int  # 1 for the first guard of the list, and so on
+    fetch: Callable[[Any], Any]
+    holds: Test
+    label: str
+
+
+def broken(guards: Sequence[Guard], roots: Sequence[Any]) -> str | None:
+    """The label of the first guard that fails."""
+    values = [roots]
+    for parent, fetch, holds, label in guards:
+        value = fetch(values[parent])
+        if not holds(value):
+            return label
+        values.append(value)
+    return None
+
+
+def is_plain(value: Any) -> bool:
+    """Whether it is immutable and holds nothing that needs a guard of its own."""
+    return issubclass(type(value), (*CONSTANT_TYPES, *NUMBER_TYPES, Buffer)) or value is MISSING
+
+
+def same(expected: Any) -> Test:
+    kind = type(expected)
+    if issubclass(kind, NUMBER_TYPES):
+        pattern = bits(expected)
+        if kind is np.void:  # the one mutable number
+            return lambda value: type(value) is kind and bits(value) == pattern
+        return lambda value: value is expected or (type(value) is kind and bits(value) == pattern)
+    return lambda value: value is expected or (type(value) is kind and value == expected)
+
+
+def identical(expected: Any) -> Test:
+    try:
+        reference = weakref.ref(expected)
+    except TypeError:
+        return lambda value: value is expected
+    return lambda value: value is reference() and value is not None
+
+
+def same_items(expected: Sequence[Any]) -> Test:
+    """For a sequence of plain values, which one guard checks faster than many."""
+    kind, items = type(expected), tuple(expected)
+    identities = list(map(id, items))
+
+    def holds(value: Any) -> bool:
+        if type(value) is not kind or len(value) != len(items):
+            return False
+        return list(map(id, value)) == identities or all(
+            same(item)(found) for item, found in zip(items, value, strict=True)
+        )
+
+    return holds
+
+
+def same_keys(expected: Any) -> Test:
+    kind, keys = type(expected), list(expected)
+    return lambda value: type(value) is kind and list(value) == keys
+
+
+def same_length(expected: Any) -> Test:
+    kind, length = type(expected), len(expected)
+    return lambda value: type(value) is kind and len(value) == length
+
+
+def same_contents(expected: Array) -> Test:
+    layout, data = (expected.shape, expected.dtype), expected.tobytes()
+    return lambda value: (value.shape, value.dtype) == layout and value.tobytes() == data

@@ -1,0 +1,93 @@
+"""Finds, and undoes, what a function changed of the Python state that it was given.
+
+A replay runs no Python, so it would not make the change again. Adding to a container or an object,
+as a cache does, is let through: the guards still describe the state before, so the next call
+records again and then settles.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+from seamline.runtime.allocator import Storage
+from seamline.runtime.buffer import Buffer
+from seamline.symbolic.arrays import Placeholder
+from seamline.symbolic.numbers import Traced
+from seamline.symbolic.trees import leaves
+from seamline.tracing import guards
+from seamline.tracing.guards import MISSING
+from seamline.tracing.watch import Seen, Watch
+
+
+def is_symbolic(value: Any) -> bool:
+    """Whether it holds anything that exists only inside a recording."""
+    return any(
+        type(leaf) in (Traced, Placeholder)
+        or (type(leaf) is Buffer and (type(leaf._storage) is not Storage or bool(leaf._shift)))
+        for leaf in leaves(value)
+    )
+
+
+def _unchanged(before: Iterable[Any], after: Iterable[Any]) -> bool:
+    pairs = zip(before, after, strict=False)
+    return all(a is b or (guards.is_plain(a) and guards.same(a)(b)) for a, b in pairs)
+
+
+def _undo_contents(seen: Seen) -> bool:
+    value, saved = seen.value, seen.saved
+    if saved is None or isinstance(value, tuple):
+        return False
+    if isinstance(value, np.ndarray):
+        if changed := bool(value.tobytes() != saved.tobytes()):
+            value[...] = saved
+        return changed
+    if isinstance(value, set):
+        kept, added = value.issuperset(saved), list(value.difference(saved))
+    elif isinstance(value, dict):
+        kept = list(value)[: len(saved)] == list(saved) and _unchanged(
+            saved.values(), value.values()
+        )
+        added = list(value.values())[len(saved) :]
+    else:
+        kept, added = (
+            len(value) >= len(saved) and _unchanged(saved, value),
+            list(value)[len(saved) :],
+        )
+    if kept and not is_symbolic(added):
+        return False
+    value.clear()
+    (value.update if isinstance(value, set | dict) else value.extend)(saved)
+    return True
+
+
+def _undo_binding(seen: Seen, watch: Watch) -> bool:
+    if seen.store is None:
+        return False
+    current = seen.current(watch.roots)
+    if current is seen.value or seen.holds(current):
+        return False
+    if seen.value is MISSING and seen.parent is not None and not is_symbolic(current):
+        return False
+    seen.store(seen.value)
+    return True
+
+
+def undo_rebinding(watch: Watch) -> list[str]:
+    """Puts back what the function rebound or changed, and returns the names of it."""
+    watch.note_new_attributes()
+    changed = [
+        seen.label
+        for seen in list(watch.seen)
+        if any([_undo_contents(seen), _undo_binding(seen, watch)])
+    ]
+    return list(dict.fromkeys(changed))
+
+
+def rebinding_advice(names: list[str]) -> str:
+    return (
+        f"it rebinds or changes {', '.join(names)}, which a replay would not do again. Return the "
+        "new values instead (u, v = step(u, v)), or keep the names and move the data with copy_from"
+    )

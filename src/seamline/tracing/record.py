@@ -1,0 +1,148 @@
+"""Runs a function once, with stand-ins, and finishes what that yields."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from seamline.backends.base import Memory
+from seamline.location import cannot_record
+from seamline.plan.views import Slot, SlotKind, View
+from seamline.replay.call import Call
+from seamline.replay.recording import Recording
+from seamline.runtime.buffer import Buffer
+from seamline.runtime.context import context
+from seamline.symbolic.arrays import Placeholder
+from seamline.symbolic.numbers import Trace, Traced
+from seamline.symbolic.trees import map_leaves
+from seamline.tracing.arguments import StandIns, parameter_names
+from seamline.tracing.conditions import Conditions, Extents
+from seamline.tracing.guards import Guard, same_contents
+from seamline.tracing.rebinding import is_symbolic, rebinding_advice, undo_rebinding
+from seamline.tracing.recorder import Recorder
+from seamline.tracing.watch import Watch
+
+
+def record(
+    name: str,
+    function: Callable[..., Any],
+    instance: Any,
+    args: tuple[Any, ...],
+    kwargs: dict[str, Any],
+    call: Call,
+) -> tuple[Recording, Conditions]:
+    recording = Recording(name, Trace(call.numbers))
+    recorder = Recorder(recording)
+    stand_ins = StandIns(recorder, call)
+    names = parameter_names(function)
+    bound = [] if instance is None else [instance]
+    stand_ins.object_names += [next(names) for _ in bound]
+    positional = [*bound, *(stand_ins.make(next(names), given) for given in args)]
+    keywords = {key: stand_ins.make(key, given) for key, given in kwargs.items()}
+    watch = Watch([function, *call.objects], [name, *stand_ins.object_names])
+
+    context.recorder = recorder
+    try:
+        with watch.watching():
+            result = function(*positional, **keywords)
+        recording.result = result = map_leaves(partial(_returned, recorder), result)
+    finally:
+        context.recorder = None
+        rebound = undo_rebinding(watch) + stand_ins.rebound()
+        recording.trace.recording = False
+    if rebound:
+        raise cannot_record(f"graph '{name}', called", rebinding_advice(rebound))
+    recorder.host_arrays.check(watch.usage, ((seen.name, seen.value) for seen in watch.seen))
+    guards = watch.guards() + _content_guards(watch, recorder)
+    recorder.host_arrays.renew_locals()
+    _name_held_buffers(watch, recorder)
+
+    conditions = Conditions(
+        function,
+        guards,
+        [
+            (leader, storage.alignment, storage.start % storage.alignment)
+            for leader, storage in stand_ins.storages.items()
+            if storage.alignment > 1
+        ],
+        _held_extents(recording),
+        Extents({(v.start, v.stop) for v in recorder.host_arrays.views if v.root.make is None}),
+    )
+    conditions.contacts = conditions.contacts_of(call)
+    _merge_with_held(recorder, call, conditions)
+    return recording, conditions
+
+
+def _returned(recorder: Recorder, leaf: Any) -> Any:
+    if type(leaf) is Traced:
+        return recorder.recording.trace.value(leaf)
+    if type(leaf) is Placeholder or isinstance(leaf, np.ndarray):
+        return recorder.host_view(leaf, returned=True)
+    if type(leaf) is not Buffer:
+        if is_symbolic(getattr(leaf, "__dict__", None)):
+            raise cannot_record(
+                f"graph '{recorder.recording.name}', called",
+                f"it returns a {type(leaf).__name__} that holds buffers or traced values. Return "
+                "them in a tuple, list, dict or dataclass",
+            )
+        return leaf
+    recorder.use_device(leaf._device, "the result")
+    view = recorder.view(leaf)
+    if view.slot.kind is SlotKind.TEMPORARY:
+        view.slot.kind = SlotKind.RESULT
+        recorder.recording.fresh.append(view.slot)
+    return view
+
+
+def _content_guards(watch: Watch, recorder: Recorder) -> list[Guard]:
+    """For the arrays whose contents Python may have looked at."""
+    return [
+        Guard(seen.index, np.asarray, same_contents(seen.saved), f"the contents of {seen.label}")
+        for seen in watch.seen
+        if isinstance(seen.saved, np.ndarray) and not recorder.host_arrays.is_written(seen.value)
+    ]
+
+
+def _name_held_buffers(watch: Watch, recorder: Recorder) -> None:
+    for seen in watch.seen:
+        items = enumerate(seen.saved) if type(seen.saved) is list else ()
+        for label, value in [
+            (seen.label, seen.value),
+            *((f"{seen.label}[{i}]", v) for i, v in items),
+        ]:
+            if type(value) is Buffer and value._nbytes == value._storage.nbytes:
+                slot = recorder.held_slots.get(value._storage.memory)
+                if slot is not None and not slot.name:
+                    slot.name = label
+
+
+def _held_extents(recording: Recording) -> dict[Memory, Extents]:
+    ranges: defaultdict[Memory, set[tuple[int, int]]] = defaultdict(set)
+    for command in recording.commands if recording.held else ():
+        for view in command.views():
+            if view.slot.kind is SlotKind.HELD:
+                ranges[recording.held[view.slot].memory].add((view.start, view.stop))
+    return {memory: Extents(found) for memory, found in ranges.items()}
+
+
+def _merge_with_held(recorder: Recorder, call: Call, conditions: Conditions) -> None:
+    """Makes arguments that overlap a held buffer views of it, so that slots stay disjoint."""
+    recording, groups = recorder.recording, call.buffer_overlaps()
+    leaders = {groups[i].leader for i, where, _ in conditions.contacts if type(where) is Memory}
+    moves: dict[Slot, tuple[Slot, int]] = {}
+    for slot, leader in list(recording.arguments.items()):
+        if leader in leaders:
+            buffer = call.buffers[leader]
+            moves[slot] = (recorder.held_slots[buffer._storage.memory], buffer._offset)
+            del recording.arguments[slot]
+
+    def merged(leaf: Any) -> Any:
+        return leaf.moved(*moves[leaf.slot]) if type(leaf) is View and leaf.slot in moves else leaf
+
+    if moves:
+        recording.commands = [command.with_views(merged) for command in recording.commands]
+        recording.result = map_leaves(merged, recording.result)
