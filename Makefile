@@ -1,0 +1,32 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+# NVIDIA's packages are large, so the demo takes them only where there is a driver for them.
+DEMO_EXTRAS := cpu $(if $(shell command -v nvidia-smi),cuda) $(if $(MATRIX),demo)
+
+.PHONY: demo setup test lint
+.NOTPARALLEL:
+
+demo: $(DEMO_EXTRAS:%=.venv/.extra-%)
+	@scripts/provide device
+	$(BIN)/seamline demo $(if $(MATRIX),"$(MATRIX)")
+
+setup: .venv/.extra-test
+	@scripts/provide compiler opencl command-buffers
+
+test: setup lint
+	$(BIN)/pytest -n 2 --require opencl,simulator
+
+lint: .venv/.extra-test
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy --strict src
+
+# One stamp for each extra, so that a change to pyproject.toml installs it again.
+.venv/.extra-%: pyproject.toml | $(BIN)/pip
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check --editable '.[$*]'
+	@touch $@
+
+$(BIN)/pip:
+	@PYTHON='$(PYTHON)' scripts/provide python
+	$(PYTHON) -m venv .venv
