@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import functools
+import gc
 import inspect
 import logging
 import threading
 import warnings
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import astuple
 from typing import Any, Generic, Literal, TypeVar, overload
 
@@ -31,6 +33,18 @@ _DEBT_LIMIT = 8
 _REPAYMENT = 0.25
 
 R = TypeVar("R")
+
+
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """Finalisers are not the function's code, and scanning a growing plan takes quadratic time."""
+    was_running = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_running:
+            gc.enable()
 
 
 class _Plans:
@@ -114,7 +128,8 @@ class Graph(Generic[R]):
                 if isinstance(found, str):
                     if plans.cache or instance is None:
                         self._note_recording(found)
-                    found = self._record(plans, instance, args, kwargs, call, found)
+                    with _collector_paused():
+                        found = self._record(plans, instance, args, kwargs, call, found)
         elif self._debt > 0:
             self._debt -= _REPAYMENT
         entry, values = found

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import enum
+import operator
 from collections.abc import Iterable, Sequence
 from pathlib import PurePath
 from types import MethodType
@@ -21,6 +22,9 @@ from seamline.symbolic.trees import entries
 
 # Compared by value. A bool is one of them because `flag is True` could not be traced.
 CONSTANT_TYPES = (type(None), bool, str, bytes, enum.Enum, np.dtype, range, frozenset, PurePath)
+
+
+_memory_of = operator.attrgetter("_storage.memory")
 
 
 class Overlap(NamedTuple):
@@ -60,7 +64,7 @@ class Call:
                 self._sort(kwargs.values(), key)
         except RecursionError:
             raise bad_argument("a graph call", "an argument contains itself") from None
-        if len({buffer._storage.memory for buffer in self.buffers}) < len(self.buffers):
+        if len(set(map(_memory_of, self.buffers))) < len(self.buffers):
             self._key_overlap(self.buffer_overlaps(), key)
         if len(self.arrays) > 1:
             groups = overlaps([(0, *byte_bounds(array)) for array in self.arrays])

@@ -89,6 +89,8 @@ class Instance:
 
     def take(self, values: list[Any]) -> bool:
         """Takes a call's values. Returns whether any that an op uses is new."""
+        if values is self._values:
+            return False
         old, self._values = self._values, values
         changed = False
         for index, uses in self._value_uses.items():

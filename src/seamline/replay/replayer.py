@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import threading
 from collections import defaultdict
+from collections.abc import Iterable
 from functools import cached_property, partial
 from typing import Any
 
 from seamline.backends.base import Address, Mark
+from seamline.errors import CaptureError
 from seamline.optimize.pipeline import finish_plan
 from seamline.plan.commands import Command
 from seamline.plan.hazards import Edges, requisites
@@ -24,10 +26,20 @@ from seamline.runtime.work import Work, deliver
 _SHARED = (SlotKind.ARGUMENT, SlotKind.HELD, SlotKind.RESULT)
 
 
+def _refuse_seams(name: str, commands: Iterable[Command]) -> None:
+    if seam := next((command for command in commands if command.reason), None):
+        raise CaptureError(
+            f"graph '{name}' is strict, and {seam.label} at {seam.location} is a seam: "
+            f"{seam.reason}. Move it out of the graph, or drop strict=True"
+        )
+
+
 class Replayer:
     def __init__(self, recording: Recording, options: Options, stats: Stats) -> None:
         self.recording = recording
         self.plan = finish_plan(recording.commands)
+        if options.strict:
+            _refuse_seams(recording.name, self.plan.schedule.commands())
         self._in_flight = options.in_flight
         self._stats = stats
         self._lock = threading.Lock()
@@ -35,6 +47,11 @@ class Replayer:
         self._turn = 0
         self._leaders = list(recording.arguments.values())
         self._bound_slots = [*recording.arguments, *recording.fresh]
+        steps = self.plan.schedule.steps
+        is_simple = len(steps) == self._in_flight == 1 and not (
+            recording.fresh or self.plan.staging.nbytes
+        )
+        self._sole_region = steps[0] if is_simple and isinstance(steps[0], Region) else None
         self._size = sum(1 for _ in self.plan.schedule.commands())
 
     @cached_property
@@ -67,10 +84,26 @@ class Replayer:
 
     def call(self, scope: Scope) -> Any:
         """Returns once the call's effects on the host are visible."""
+        if self._sole_region is not None and self._launch_as_before(self._sole_region, scope):
+            return None if self.recording.result is None else scope.result()
         delivered, _ = self._run(scope, mark_end=False)
         if self.plan.schedule.deliveries:
             return self._work(scope, delivered).wait()
         return None if self.recording.result is None else scope.result()
+
+    def _launch_as_before(self, region: Region, scope: Scope) -> bool:
+        """The common call: buffers that an instance is bound to, and no other queue to mind."""
+        engine, buffers = self._engine, scope.call.buffers
+        binding = tuple([(buffers[i]._storage.memory, buffers[i]._offset) for i in self._leaders])
+        with engine.lock:
+            instance = self._lanes[0].instances.get(binding) if self._lanes else None
+            if instance is None or engine.detached or self._lock.locked():
+                return False
+            self._stats.replays += 1
+            self._stats.updates += instance.take(scope.values)
+            instance.executable(region).launch()
+        engine.pace(self._size)
+        return True
 
     def submit(self, scope: Scope) -> Work:
         return self._work(scope, self._run(scope, mark_end=True)[1])

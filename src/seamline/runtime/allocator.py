@@ -19,6 +19,8 @@ _CACHE_FLOOR = 256 << 20  # the cache may hold this much, or as much as was ever
 _STAGING_BYTES = 128 << 20
 _STAGING_BLOCKS = 64
 
+Retire = Callable[[Callable[[], None]], None]
+
 
 @dataclass(frozen=True, slots=True)
 class MemoryStats:
@@ -56,7 +58,7 @@ def _size_class(nbytes: int) -> int:
 
 
 class Allocator:
-    def __init__(self, backend: Backend, retire: Callable[[Callable[[], None]], None]) -> None:
+    def __init__(self, backend: Backend, retire: Retire) -> None:
         self._backend = backend
         self._retire = retire
         self._returns: deque[tuple[Memory, int]] = deque()
@@ -100,8 +102,9 @@ class Allocator:
 
 
 class StagingPool:
-    def __init__(self, backend: Backend) -> None:
+    def __init__(self, backend: Backend, retire: Retire) -> None:
         self._backend = backend
+        self._retire = retire
         self._blocks: defaultdict[int, deque[tuple[Memory, Mark | None]]] = defaultdict(deque)
 
     def take(self, nbytes: int) -> Memory | Mark:
@@ -121,7 +124,6 @@ class StagingPool:
         (blocks.append if busy_until else blocks.appendleft)((memory, busy_until))
 
     def trim(self) -> None:
-        """Frees every block. The device must be idle."""
         for blocks in self._blocks.values():
             while blocks:
-                self._backend.free(blocks.pop()[0])
+                self._retire(partial(self._backend.free, blocks.pop()[0]))

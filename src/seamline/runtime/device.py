@@ -177,11 +177,16 @@ class Device:
         if (recorder := context.recorder) is not None:
             recorder.add(self, kind, label, payload, operands, accesses, shown_as)
             return
-        bound = [
-            operand if access is None else operand._address(label)
-            for operand, access in zip(operands, accesses)  # noqa: B905
-        ]
-        self._engine.run(Op(kind, payload, bound), lambda: footprint_of(operands, accesses))
+        bound = operands.copy()
+        for position, access in enumerate(accesses):
+            if access is not None:
+                bound[position] = operands[position]._address(label)
+        engine = self._engine
+        with engine.lock:
+            if engine.detached:
+                engine.order(engine.main, footprint_of(operands, accesses))
+            engine.main.run(Op(kind, payload, bound))
+        engine.pace(1)
 
     def _fill_by_kernel(self, target: Buffer, pattern: bytes | Traced, size: int) -> None:
         """For the patterns and addresses that the driver's own fill refuses."""

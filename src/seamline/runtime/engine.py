@@ -12,7 +12,7 @@ from collections import deque
 from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple, TypeAlias
 
-from seamline.backends.base import Backend, Mark, Memory, Op, Queue
+from seamline.backends.base import Backend, Mark, Memory, Queue
 from seamline.errors import OutOfMemory
 from seamline.kernels.signature import Access
 from seamline.location import cannot_record, here
@@ -50,21 +50,13 @@ class Engine:
         self.lock = threading.RLock()
         self.main = backend.queue()
         self.allocator = Allocator(backend, self.retire)
-        self.staging = StagingPool(backend)
+        self.staging = StagingPool(backend, self.retire)
         self.detached: list[_Detached] = []
         self._lanes: list[Queue] = []
         self._budget = _WINDOW
         self._windows: deque[Mark] = deque()
         self._dropped: deque[Callable[[], None]] = deque()
         self._retiring: deque[tuple[list[Mark], list[Callable[[], None]]]] = deque()
-
-    def run(self, op: Op, footprint: Callable[[], Footprint | None]) -> None:
-        """Queues one op in program order. Called without the lock."""
-        with self.lock:
-            if self.detached:
-                self.order(self.main, footprint())
-            self.main.run(op)
-        self.pace(1)
 
     def pace(self, commands: int) -> None:
         """Keeps a loop that never waits from queueing without bound. Called without the lock."""
@@ -105,6 +97,7 @@ class Engine:
 
     def synchronize(self, timeout: float | None = None) -> None:
         with self.lock:
+            self.collect()
             self.order(self.main, None)
             mark = self.main.mark()
         wait_until(mark, timeout, "synchronize")
@@ -134,7 +127,7 @@ class Engine:
         self.synchronize()
         with self.lock:
             self.allocator.trim()
-            self.collect()
+            self.staging.trim()
         self.synchronize()
 
     def take_staging(self, nbytes: int) -> Memory:
@@ -152,7 +145,7 @@ class Engine:
     def collect(self) -> None:
         if self._dropped:
             releases = [self._dropped.popleft() for _ in range(len(self._dropped))]
-            marks = [queue.mark() for queue in (self.main, *self._lanes)]
+            marks = [self.main.mark(), *(work.mark for work in self.detached)]
             self._retiring.append((marks, releases))
         while self._retiring and all(mark.done() for mark in self._retiring[0][0]):
             for release in self._retiring.popleft()[1]:

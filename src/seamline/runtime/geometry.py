@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from typing import Any
 
@@ -39,70 +40,96 @@ def _whole(sizes: Any) -> Any:
     return lift(_tuple, *sizes)
 
 
+def _are_plain(given: tuple[Any, ...]) -> bool:
+    for sizes in given:
+        is_plain = sizes is None or type(sizes) is int
+        if not is_plain and not (type(sizes) is tuple and set(map(type, sizes)) == {int}):
+            return False
+    return True
+
+
+def _make(
+    function: Function, global_size: Any, local_size: Any, grid: Any, block: Any, shared: Any
+) -> Geometry:
+    (shared_bytes,) = _sizes("shared_bytes", shared, 0)
+    local: tuple[int, ...] | None
+    if global_size is not None and grid is None and block is None:
+        total = _sizes("global_size", global_size, 0)
+        local = None if local_size is None else _sizes("local_size", local_size, 1)
+    elif grid is not None and block is not None and global_size is None and local_size is None:
+        groups, local = _sizes("grid", grid, 0), _sizes("block", block, 1)
+        groups += (1,) * (len(local) - len(groups))
+        local += (1,) * (len(groups) - len(local))
+        total = tuple(count * size for count, size in zip(groups, local, strict=True))
+    else:
+        raise ArgumentError("give global_size= (and local_size=), or grid= and block=")
+    geometry = Geometry(total, _checked_local(function, total, local), shared_bytes)
+    if shared_bytes > function.max_local_bytes:
+        raise ArgumentError(
+            f"it asks for {shared_bytes:,} bytes of local memory, and this device has "
+            f"{function.max_local_bytes:,} for it"
+        )
+    if not geometry.empty:
+        function.check(geometry)
+    return geometry
+
+
+def _checked_local(
+    function: Function, total: tuple[int, ...], local: tuple[int, ...] | None
+) -> tuple[int, ...] | None:
+    required = function.signature.required_local_size
+    if required is not None:
+        local = local or required[: len(total)]
+        if (*local, 1, 1)[:3] != required:
+            raise ArgumentError(f"the kernel requires a local size of {required}, not {local}")
+    if local is None:
+        return None
+    if len(local) != len(total) or any(t % n for t, n in zip(total, local, strict=True)):
+        raise ArgumentError(
+            f"local_size {local} does not divide global_size {total}; round the global size "
+            "up, or leave local_size out"
+        )
+    if math.prod(local) > function.max_group_size:
+        raise ArgumentError(
+            f"a work-group of {local} is larger than the {function.max_group_size} "
+            "work-items that this kernel can have on this device"
+        )
+    return local
+
+
 class Geometries:
     """The launch sizes of one kernel."""
 
     def __init__(self, function: Function) -> None:
-        self._function = function
-        self._of_plain_size: dict[int, Geometry] = {}
+        self._make = functools.partial(_make, function)
+        self._name = function.signature.name
+        self._remembered = functools.lru_cache(_CACHED)(self._make)
+        self._last: tuple[Any, Any, Any, Any, Any, Geometry] = (
+            0,
+            None,
+            None,
+            None,
+            0,
+            Geometry((0,)),
+        )
 
     def resolve(
         self, global_size: Any, local_size: Any, grid: Any, block: Any, shared_bytes: Any
     ) -> Geometry | Traced:
-        name = self._function.signature.name
-        plain = type(global_size) is int and type(shared_bytes) is int and not shared_bytes
-        plain = plain and local_size is None and grid is None and block is None
-        if plain and (known := self._of_plain_size.get(global_size)):
-            return known
-        sizes = map(_whole, (global_size, local_size, grid, block))
-        geometry: Geometry = lift(self._make, *sizes, shared_bytes, command=name)
-        if plain and len(self._of_plain_size) < _CACHED:
-            self._of_plain_size[global_size] = geometry
-        return geometry
-
-    def _make(
-        self, global_size: Any, local_size: Any, grid: Any, block: Any, shared: Any
-    ) -> Geometry:
-        (shared_bytes,) = _sizes("shared_bytes", shared, 0)
-        local: tuple[int, ...] | None
-        if global_size is not None and grid is None and block is None:
-            total = _sizes("global_size", global_size, 0)
-            local = None if local_size is None else _sizes("local_size", local_size, 1)
-        elif grid is not None and block is not None and global_size is None and local_size is None:
-            groups, local = _sizes("grid", grid, 0), _sizes("block", block, 1)
-            groups += (1,) * (len(local) - len(groups))
-            local += (1,) * (len(groups) - len(local))
-            total = tuple(count * size for count, size in zip(groups, local, strict=True))
-        else:
-            raise ArgumentError("give global_size= (and local_size=), or grid= and block=")
-        geometry = Geometry(total, self._checked_local(total, local), shared_bytes)
-        if shared_bytes > self._function.max_local_bytes:
-            raise ArgumentError(
-                f"it asks for {shared_bytes:,} bytes of local memory, and this device has "
-                f"{self._function.max_local_bytes:,} for it"
-            )
-        if not geometry.empty:
-            self._function.check(geometry)
-        return geometry
-
-    def _checked_local(
-        self, total: tuple[int, ...], local: tuple[int, ...] | None
-    ) -> tuple[int, ...] | None:
-        required = self._function.signature.required_local_size
-        if required is not None:
-            local = local or required[: len(total)]
-            if (*local, 1, 1)[:3] != required:
-                raise ArgumentError(f"the kernel requires a local size of {required}, not {local}")
-        if local is None:
-            return None
-        if len(local) != len(total) or any(t % n for t, n in zip(total, local, strict=True)):
-            raise ArgumentError(
-                f"local_size {local} does not divide global_size {total}; round the global size "
-                "up, or leave local_size out"
-            )
-        if math.prod(local) > self._function.max_group_size:
-            raise ArgumentError(
-                f"a work-group of {local} is larger than the {self._function.max_group_size} "
-                "work-items that this kernel can have on this device"
-            )
-        return local
+        # By identity: equality would let 4.0 pass for 4. Callers repeat the same objects anyway.
+        last = self._last
+        if (
+            global_size is last[0]
+            and local_size is last[1]
+            and grid is last[2]
+            and block is last[3]
+            and shared_bytes is last[4]
+        ):
+            return last[5]
+        given = (global_size, local_size, grid, block, shared_bytes)
+        if _are_plain(given):
+            geometry: Geometry = lift(self._remembered, *given, command=self._name)
+            self._last = (*given, geometry)
+            return geometry
+        traced: Geometry | Traced = lift(self._make, *map(_whole, given), command=self._name)
+        return traced

@@ -16,6 +16,7 @@ import numpy as np
 from seamline.errors import ArgumentError
 from seamline.kernels.signature import ValueType
 from seamline.plan.views import DType
+from seamline.symbolic.arrays import Placeholder, refuse
 
 Packer: TypeAlias = Callable[[Any], bytes]
 
@@ -24,6 +25,9 @@ _REALS = (float, np.floating, *_INTEGERS)
 
 
 def describe(value: Any) -> str:
+    """For the message of an `ArgumentError`. A placeholder has a better error of its own."""
+    if type(value) is Placeholder:
+        refuse("using an element as a number")
     return f"{reprlib.repr(value)} ({type(value).__name__})"
 
 

@@ -15,13 +15,17 @@ from seamline.plan.commands import CommandKind, Geometry
 from seamline.plan.views import DType, round_up
 from seamline.runtime.arguments import Local, Narrowed
 from seamline.runtime.buffer import Buffer
+from seamline.runtime.context import context
 from seamline.runtime.geometry import Geometries
-from seamline.runtime.packing import Packer, describe, suits, value_packer
-from seamline.symbolic.arrays import Placeholder
+from seamline.runtime.packing import describe, suits, value_packer
+from seamline.symbolic.arrays import Placeholder, refuse
 from seamline.symbolic.numbers import Traced, concrete, lift
 
 if TYPE_CHECKING:
     from seamline.runtime.device import Device
+
+
+_KERNEL = CommandKind.KERNEL
 
 
 def _aligned_shift(shift: int, offset: int, alignment: int) -> int:
@@ -36,14 +40,27 @@ def _aligned_shift(shift: int, offset: int, alignment: int) -> int:
 class _Port:
     """One parameter of a kernel, with what was learnt from earlier launches."""
 
-    __slots__ = ("label", "pack", "parameter", "suitable")
+    __slots__ = ("_last", "_pack", "label", "parameter", "suitable")
 
     def __init__(self, kernel: str, parameter: Parameter) -> None:
         self.parameter = parameter
         self.label = f"argument '{parameter.name}' of {kernel}"
-        by_value = parameter.kind is ParameterKind.VALUE
-        self.pack: Packer | None = value_packer(parameter.type) if by_value else None
-        self.suitable: set[DType] = set()
+        self.suitable: DType | None = None
+        self._pack = value_packer(parameter.type)
+        self._last: tuple[Any, bytes] = (self, b"")
+
+    def packed(self, value: Any) -> bytes | Traced:
+        last, packed = self._last
+        if value is last:
+            return packed
+        if type(value) is Placeholder:
+            refuse(self.label)
+        if type(value) is tuple and any(type(lane) is Traced for lane in value):
+            value = lift(_lanes, *value)
+        packed = lift(self._pack, value, command=self.label)
+        if type(value) is float or type(value) is int:
+            self._last = (value, packed)
+        return packed
 
 
 class Kernel:
@@ -53,7 +70,16 @@ class Kernel:
         self._device = device
         self._function = function
         self._name = function.signature.name
-        self._ports = [_Port(self._name, each) for each in function.signature.parameters]
+        parameters = function.signature.parameters
+        ports = list(enumerate((_Port(self._name, each) for each in parameters), 1))
+        self._pointers, self._locals, self._values = (
+            [(position, port) for position, port in ports if port.parameter.kind is kind]
+            for kind in (ParameterKind.POINTER, ParameterKind.LOCAL, ParameterKind.VALUE)
+        )
+        self._accesses: tuple[Access | None, ...] = (
+            None,
+            *(each.access if each.kind is ParameterKind.POINTER else None for each in parameters),
+        )
         self._geometries = Geometries(function)
 
     @property
@@ -78,35 +104,35 @@ class Kernel:
         shared_bytes: Any = 0,
     ) -> None:
         """Launches exactly `global_size` work-items, or `grid` blocks of `block` threads."""
-        if len(args) != len(self._ports):
-            problem = f"{self!r} takes {len(self._ports)} arguments, not {len(args)}"
+        if len(args) + 1 != len(self._accesses):
+            problem = f"{self!r} takes {len(self._accesses) - 1} arguments, not {len(args)}"
             raise bad_argument(self._name, problem)
-        operands: list[Any] = [None]
-        accesses: list[Access | None] = [None]
-        for port, argument in zip(self._ports, args):  # noqa: B905
-            access = None
-            if port.pack is not None:
-                argument = _packed(port.pack, argument, port.label)
-            elif port.parameter.kind is ParameterKind.POINTER:
-                access = port.parameter.access
-                if type(argument) is Narrowed:
-                    access, argument = argument.access, argument.buffer
-                self._check_buffer(port, argument)
-            elif type(argument) is Local:
-                argument = concrete(argument.nbytes)
-                shared_bytes = shared_bytes + round_up(argument, LOCAL_ALIGNMENT)
-            else:
-                problem = f"a local pointer takes sl.local(nbytes), not {describe(argument)}"
-                raise bad_argument(port.label, problem)
-            operands.append(argument)
-            accesses.append(access)
+        device, eager = self._device, context.recorder is None
+        operands: list[Any] = [None, *args]
+        accesses = self._accesses
+        for position, port in self._pointers:
+            buffer = operands[position]
+            if type(buffer) is Narrowed:
+                accesses = (*accesses[:position], buffer.access, *accesses[position + 1 :])
+                buffer = operands[position] = buffer.buffer
+            if not (
+                eager
+                and type(buffer) is Buffer
+                and buffer._dtype is port.suitable
+                and buffer._device is device
+                and not buffer._offset
+            ):
+                self._check_buffer(port, buffer)
+        for position, port in self._values:
+            operands[position] = port.packed(operands[position])
+        for position, port in self._locals:
+            operands[position] = nbytes = _local_bytes(port, operands[position])
+            shared_bytes = shared_bytes + round_up(nbytes, LOCAL_ALIGNMENT)
         operands[0] = geometry = self._geometries.resolve(
             global_size, local_size, grid, block, shared_bytes
         )
-        if type(geometry) is not Geometry or not geometry.empty:
-            self._device._issue(
-                CommandKind.KERNEL, self._name, self._function, operands, tuple(accesses)
-            )
+        if type(geometry) is not Geometry or 0 not in geometry.global_size:
+            device._issue(_KERNEL, self._name, self._function, operands, accesses)
 
     def _check_buffer(self, port: _Port, buffer: Any) -> None:
         if type(buffer) is not Buffer:
@@ -115,7 +141,7 @@ class Kernel:
         if buffer._device is not self._device:
             problem = f"{buffer} is not on the kernel's device, {self._device}"
             raise bad_argument(port.label, problem)
-        if buffer._dtype not in port.suitable:
+        if buffer._dtype is not port.suitable:
             pointee = port.parameter.type
             if not suits(buffer._dtype, pointee):
                 wanted = pointee.scalar or f"a structured dtype of {pointee.size} bytes"
@@ -124,20 +150,18 @@ class Kernel:
                     f"a {buffer._dtype} buffer does not suit '{pointee.name} *'; pass {wanted}, "
                     "or reinterpret the bytes with view(dtype)",
                 )
-            port.suitable.add(buffer._dtype)
+            port.suitable = buffer._dtype
         alignment = port.parameter.alignment
         if not buffer._is_aligned(alignment):
             shift = buffer._shift.nbytes if buffer._shift else 0
             lift(_aligned_shift, shift, buffer._offset, alignment, command=port.label)
 
 
-def _packed(pack: Packer, value: Any, label: str) -> bytes | Traced:
-    if type(value) is Placeholder:
-        value = value.item()  # refuses, and says what to do instead
-    if type(value) is tuple and any(type(lane) is Traced for lane in value):
-        value = lift(_lanes, *value)
-    packed: bytes | Traced = lift(pack, value, command=label)
-    return packed
+def _local_bytes(port: _Port, argument: Any) -> int:
+    if type(argument) is not Local:
+        problem = f"a local pointer takes sl.local(nbytes), not {describe(argument)}"
+        raise bad_argument(port.label, problem)
+    return int(concrete(argument.nbytes))
 
 
 def _lanes(*values: Any) -> tuple[Any, ...]:

@@ -33,10 +33,10 @@ def _basic_index(part: Any) -> Any:
         return part
     if isinstance(part, int | np.integer) and not isinstance(part, bool):
         return int(part)
-    _refuse("indexing by an array")
+    refuse("indexing by an array")
 
 
-def _refuse(what: str) -> NoReturn:
+def refuse(what: str) -> NoReturn:
     raise cannot_record(
         what,
         "this array is a placeholder while the graph is recorded, so Python cannot compute on "
@@ -98,7 +98,7 @@ class Placeholder:
     def reshape(self, *shape: Any) -> Placeholder:
         reshaped = self._example.reshape(*shape)
         if self._root.make is None or not self._example.flags.c_contiguous:
-            _refuse("reshape, which copies for some strides")
+            refuse("reshape, which copies for some strides")
         return self._then(operator.methodcaller("reshape", reshaped.shape), reshaped)
 
     def __getattr__(self, name: str) -> Any:
@@ -108,12 +108,12 @@ class Placeholder:
             return self._then(np.transpose, self._example.T)
         if name.startswith("_") or not hasattr(np.ndarray, name):
             raise AttributeError(name)
-        _refuse(f".{name}")
+        refuse(f".{name}")
 
 
 def _define_refusals() -> None:
     def refusal(what: str) -> Callable[..., NoReturn]:
-        return lambda *args, **kwargs: _refuse(what)
+        return lambda *args, **kwargs: refuse(what)
 
     arithmetic = "add sub mul matmul truediv floordiv mod divmod pow lshift rshift and or xor"
     groups = {

@@ -46,6 +46,7 @@ class Trace:
     def __init__(self, numbers: Sequence[Any]) -> None:
         self.recording = True
         self._values = list(numbers)
+        self._latest: tuple[list[Any], list[Any] | None] = ([], None)
         self._steps: list[_Step] = []
         self._known: dict[Hashable, int] = {}
         self._names: list[frozenset[str]] = []  # the arguments behind each value
@@ -57,6 +58,9 @@ class Trace:
 
     def evaluate(self, numbers: list[Any]) -> list[Any]:
         """All values for one call."""
+        latest_numbers, latest_values = self._latest
+        if latest_values is not None and all(map(operator.is_, numbers, latest_numbers)):
+            return latest_values
         values = numbers + self._values[len(numbers) :]
         for target, function, sources, context in self._steps:
             try:
@@ -66,6 +70,8 @@ class Trace:
                     values[target] = function(*[values[source] for source in sources])
             except ArgumentError as error:
                 raise type(error)(f"{context}: {error}") from None
+        if np.void not in map(type, numbers):  # the one kind of number that can change in place
+            self._latest = (numbers, values)
         return values
 
     def _add(self, key: Hashable, value: Any, names: frozenset[str]) -> int:

@@ -76,8 +76,11 @@ class _Reader:
         found.reflects = not _REFLECTION.isdisjoint(found.globals | found.attributes)
         return found
 
-    def _follow(self, name: str, loaded_at: int, depth: int) -> None:
-        """Notes the fate of the value that lies at `depth` after the instruction `loaded_at`."""
+    def _follow(self, name: str, loaded_at: int, depth: int, column: int | None = None) -> None:
+        """Notes the fate of the value that lies at `depth` after the instruction `loaded_at`.
+
+        `column` is its place among the arguments of the `zip` that it has gone through.
+        """
         found = self.mentions
         for at in range(loaded_at + 1, len(self._code)):
             instruction = self._code[at]
@@ -88,13 +91,13 @@ class _Reader:
                     return
             elif self._depths[at] > depth or operation == "PRECALL":
                 if operation == "PRECALL" and self._depths[at] <= depth:
-                    return self._call(name, at + 1)
+                    return self._call(name, at + 1, depth)
                 if on_top and operation == "FOR_ITER":
-                    return self._stored(name, at + 1)
+                    return self._stored(name, at + 1, column)
             elif operation.startswith("CALL"):
-                return self._call(name, at)
+                return self._call(name, at, depth)
             elif operation.startswith(("STORE_FAST", "UNPACK_")) and on_top:
-                return self._stored(name, at)
+                return self._stored(name, at, None)
             elif not self._passes_through(instruction, self._depths[at] == depth):
                 found.uses[name] |= self._operator_use(operation)
                 return
@@ -118,7 +121,7 @@ class _Reader:
         computes = ("BINARY_", "UNARY_", "COMPARE_", "CONTAINS_", "POP_JUMP", "TO_BOOL")
         return Use.COMPUTED if operation.startswith(computes) else Use.ESCAPED
 
-    def _call(self, name: str, at: int) -> None:
+    def _call(self, name: str, at: int, depth: int) -> None:
         # A callable takes two places on the stack, the lower of which its result then takes.
         result = self._depths[at]
         loads = (
@@ -129,20 +132,27 @@ class _Reader:
         )
         callee = str(getattr(next(loads, None), "argval", ""))
         if callee in _PASSES_ON:
-            self._follow(name, at, result)
+            self._follow(name, at, result, depth - result - 2 if callee == "zip" else None)
         elif callee in _COMMANDS:
             self.mentions.uses[name] |= Use.PASSED
         else:
             self.mentions.uses[name] |= Use.ESCAPED
             self.mentions.callees[name].add(callee)
 
-    def _stored(self, name: str, at: int) -> None:
+    def _stored(self, name: str, at: int, column: int | None) -> None:
+        targets: list[str] = []
+        unpackings = 0
         for instruction in self._code[at:]:
-            if instruction.opname.startswith(("STORE_FAST", "STORE_DEREF")):
-                self.mentions.aliases[name].update(_names(instruction))
-            elif not instruction.opname.startswith("UNPACK_"):
+            if instruction.opname.startswith("UNPACK_"):
+                unpackings += 1
+            elif instruction.opname.startswith(("STORE_FAST", "STORE_DEREF")):
+                targets += _names(instruction)
+            else:
                 break
-        self.mentions.uses[name] |= Use.PASSED if self.mentions.aliases[name] else Use.ESCAPED
+        if column is not None and unpackings == 1:
+            targets = targets[column:][:1]
+        self.mentions.aliases[name].update(targets)
+        self.mentions.uses[name] |= Use.PASSED if targets else Use.ESCAPED
 
 
 @functools.lru_cache(maxsize=1024)

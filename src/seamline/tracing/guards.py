@@ -61,7 +61,11 @@ def identical(expected: Any) -> Test:
     try:
         reference = weakref.ref(expected)
     except TypeError:
-        return lambda value: value is expected
+        if not hasattr(expected, "__dict__"):
+            return lambda value: value is expected
+        # Should another object take its address, the guards on its attributes tell them apart.
+        kind, address = type(expected), id(expected)
+        return lambda value: id(value) == address and type(value) is kind
     return lambda value: value is reference() and value is not None
 
 

@@ -11,6 +11,7 @@ from __future__ import annotations
 
 import builtins
 import functools
+import gc
 import inspect
 import operator
 import sys
@@ -108,7 +109,8 @@ class Watch:
     def watching(self) -> Iterator[None]:
         outer: Any = sys.getprofile()
         forward = outer if callable(outer) else None
-        known: dict[int, CodeType] = {}
+        bystanders = (getattr(callback, "__code__", None) for callback in gc.callbacks)
+        known = {id(code): code for code in bystanders}
         importing: FrameType | None = None
 
         def hook(frame: FrameType, event: str, argument: Any) -> None:

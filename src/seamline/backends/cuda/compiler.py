@@ -28,11 +28,11 @@ def to_cubin(text: str, name: str, architecture: str, options: Sequence[str]) ->
         flags = [flag.encode() for flag in (f"--gpu-architecture={architecture}", *options)]
         (status,) = nvrtc.nvrtcCompileProgram(program, len(flags), flags)
         if status:
-            log = bytes(nvrtc.nvrtcGetProgramLogSize(program)[1])
+            log = bytearray(nvrtc.nvrtcGetProgramLogSize(program)[1])
             nvrtc.nvrtcGetProgramLog(program, log)
             raise CompileError(log.rstrip(b"\0").decode(errors="replace").strip() or status.name)
-        cubin = bytes(nvrtc.nvrtcGetCUBINSize(program)[1])
+        cubin = bytearray(nvrtc.nvrtcGetCUBINSize(program)[1])
         nvrtc.nvrtcGetCUBIN(program, cubin)
-        return cubin
+        return bytes(cubin)
     finally:
         nvrtc.nvrtcDestroyProgram(program)

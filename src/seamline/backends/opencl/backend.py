@@ -97,7 +97,10 @@ class OpenClBackend(Backend):
         function = OpenClFunction(self._probe, self.device, Signature("probe", ()), offsets=True)
         ops = [Op(CommandKind.KERNEL, function, [Geometry((1,))])] * 64
         recorded = extension.record(self._side, ops)
-        ways = ([recorded.enqueue], [launcher(self._side, function.shared, ops[0])] * len(ops))
+        ways = (
+            [recorded.enqueue],
+            [launcher(self._side, function.new_kernel(), ops[0])] * len(ops),
+        )
         best = [np.inf, np.inf]
         for _ in range(8):
             for index, calls in enumerate(ways):

@@ -29,8 +29,10 @@ class OpenClFunction(Function):
         self._takes_offsets = offsets
         self._program = program
         self._largest = device.max_work_item_sizes
-        self.shared = self.new_kernel()  # for eager launches, under the device's lock
-        info = functools.partial(self.shared.get_work_group_info, device=device)
+        self._eager = self.new_kernel()  # shared, under the device's lock
+        self._eager_operands: list[Any] = []
+        self._eager_parts: list[Any] = []
+        info = functools.partial(self._eager.get_work_group_info, device=device)
         self.max_group_size = info(cl.kernel_work_group_info.WORK_GROUP_SIZE)
         static = info(cl.kernel_work_group_info.LOCAL_MEM_SIZE)
         self.max_local_bytes = max(device.local_mem_size - static, 0)
@@ -49,6 +51,14 @@ class OpenClFunction(Function):
             raise ArgumentError(
                 f"local_size {geometry.local_size} is beyond this device's {tuple(self._largest)}"
             )
+
+    def launch(self, queue: Any, operands: list[Any]) -> Any:
+        if operands != self._eager_operands:
+            self._eager_operands = []
+            self._eager_parts = self.bind(self._eager, operands)
+            self._eager_operands = operands
+        global_size, local_size, _ = operands[0]
+        return cl.enqueue_nd_range_kernel(queue, self._eager, global_size, local_size)
 
     def bind(self, kernel: Any, operands: list[Any]) -> list[Any]:
         """Returns the sub-buffers that it made, which must outlive the enqueueing."""

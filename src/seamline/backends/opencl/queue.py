@@ -33,8 +33,10 @@ class OpenClQueue(Queue):
 
     def run(self, op: Op) -> None:
         try:
-            kernel = op.payload.shared if op.kind is CommandKind.KERNEL else None
-            self.last = self.enqueuer(op, kernel)()
+            if op.kind is CommandKind.KERNEL:
+                self.last = op.payload.launch(self.handle, op.operands)
+            else:
+                self.last = self.enqueuer(op, None)()
         except cl.Error as error:
             raise translated(error) from None
 

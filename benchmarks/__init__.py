@@ -1,0 +1,1 @@
+"""Speed targets, as ratios from one run. `python -m benchmarks` runs them all."""

@@ -1,0 +1,303 @@
+import dataclasses
+import math
+import threading
+
+import numpy as np
+import pytest
+from support import contents, floats, ramp
+
+import seamline as sl
+
+
+@pytest.fixture
+def add(lib):
+    return lambda x, a: lib.add(x, a, global_size=x.size)
+
+
+def test_new_numbers_and_buffers_need_no_recording(dev, lib):
+    runs = []
+
+    @sl.graph
+    def step(y, x, a):
+        runs.append(1)
+        for _ in range(10):
+            lib.axpy(y, x, a, global_size=y.size)
+
+    whole, x = dev.zeros(40, "f4"), dev.full(4, 1, "f4")
+    scales = [0.5, 2, np.float64(3), np.float32(4), np.int16(5), 6.0]
+    for index, a in enumerate(scales):
+        step(whole[5 * index : 5 * index + 4], x, a)
+    assert contents(whole)[:30] == [v for a in scales for v in [10 * a] * 4 + [0]]
+    assert (len(runs), step.stats.records, step.stats.replays, step.stats.updates) == (1, 1, 6, 5)
+
+
+def test_planning_runs_nothing(dev, add):
+    x, step = dev.zeros(1, "f4"), sl.graph(add)
+    step.plan(x, 1).nodes()
+    assert contents(x) == [0]
+    step(x, 1)
+    assert (contents(x), step.stats.records) == ([1], 1)
+
+
+def test_a_ping_pong_applies_every_step_and_patches_nothing(dev, lib):
+    @sl.graph
+    def step(u, v):
+        lib.twice_plus_one(v, u, global_size=1)
+        return v, u
+
+    first = u = dev.zeros(1, "f4")
+    v = dev.zeros(1, "f4")
+    for _ in range(7):
+        u, v = step(u, v)
+    assert contents(u) == [127] and v is first
+    assert (step.stats.records, step.stats.updates) == (1, 1)
+
+
+def test_overlap_between_arguments_is_part_of_the_key(dev):
+    @sl.graph
+    def shift(target, source):
+        target.copy_from(source)
+
+    host = ramp(40)
+    x = dev.array(host)
+    for target, source in [(0, 20), (1, 0), (11, 10), (0, 2), (30, 5)]:
+        shift(x[target : target + 8], x[source : source + 8])
+        host[target : target + 8] = host[source : source + 8].copy()
+    assert (contents(x), shift.stats.records) == (host.tolist(), 3)
+
+
+def test_overlap_with_a_held_buffer_is_guarded(dev, add):
+    held = dev.zeros(12, "f4")
+
+    @sl.graph
+    def step(x):
+        add(x, 1)
+        x.copy_from(held[:4])
+        add(held[:4], 10)
+
+    for start in (4, 8, 0, 2):
+        step(held[start : start + 4])
+    assert contents(held) == [41, 41, 41, 41, 32, 32, 0, 0, 10, 10, 10, 10]
+    assert step.stats.records == 3
+
+
+def test_alignment_is_checked_at_each_call(dev, lib):
+    step = sl.graph(lambda v: lib.add4(v, (1, 1, 1, 1), global_size=1))
+    x = dev.zeros(12, "f4")
+    step(x[:4])
+    step(x[4:8])
+    with pytest.raises(sl.ArgumentError, match="multiple of 16"):
+        step(x[1:5])
+    assert contents(x) == [1] * 8 + [0] * 4
+
+
+def test_numbers_are_traced_in_their_own_types(dev, lib):
+    def compute(out, a, n):
+        lib.scalars(
+            out, a / 3, np.sqrt(a * a + 0.1) ** 2, n // 2 - abs(-n), 1 << n, n % 3, global_size=1
+        )
+        return -a, divmod(n, 4)
+
+    step, out, expected = sl.graph(compute), dev.zeros(5, "f8"), dev.zeros(5, "f8")
+    for a, n in [(0.7, 3), (np.float32(0.7), 40), (2, np.int16(5))]:
+        results = step(out, a, n), compute(expected, a, n)
+        assert repr(results[0]) == repr(results[1])
+        assert contents(out) == contents(expected)
+    assert step.stats.records == 1
+
+
+def test_fill_values_sizes_and_indices_are_traced(dev, lib):
+    @sl.graph
+    def step(rows, wide, i, n):
+        rows[i].fill(n)
+        wide[i].fill(n / 3)
+        lib.add(rows[i], 0.5, global_size=n)
+        return rows[i][n]
+
+    rows, wide = dev.zeros((3, 4), "f4"), dev.zeros(3, "f8")
+    assert [contents(step(rows, wide, i, n)) for i, n in [(0, 0), (-1, 3), (1, 0)]] == [
+        [0],
+        [3],
+        [0],
+    ]
+    assert contents(rows) == [[0] * 4, [0] * 4, [3.5, 3.5, 3.5, 3]]
+    for i, n, message in [(3, 1, "index 3"), (0, -1, "at least 0"), (0.5, 1, "integer")]:
+        with pytest.raises(sl.ArgumentError, match=rf"test_graphs.py:\d+.*{message}"):
+            step(rows, wide, i, n)
+    assert (contents(wide), step.stats.records) == ([0, 0, 1], 1)
+
+
+def test_python_that_needs_a_value_specialises_the_plan(dev, add):
+    @sl.graph
+    def step(x, n, a):
+        for _ in range(n):
+            add(x, math.copysign(1, a))
+
+    x = dev.zeros(1, "f4")
+    for n, a in [(2, 0.0), (3, 0.0), (2, -0.0), (3, 0.0), (2, 0.0)]:
+        step(x, n, a)
+    assert (contents(x), step.stats.records) == ([8], 3)
+
+
+def test_a_branch_is_specialised_on_its_outcome(dev, add):
+    step = sl.graph(lambda x, a: add(x, a if a > 0 and isinstance(a, float) else 100))
+    x = dev.zeros(1, "f4")
+    for a in (1.0, 2.0, -1.0, -2.0, 3, 4.0):
+        step(x, a)
+    assert (contents(x), step.stats.records) == ([307], 3)
+
+
+def test_constant_re_recording_warns_once_with_the_cause(dev, add):
+    def turn(x, angle):
+        add(x, math.cos(angle))
+
+    step, x = sl.graph(turn), dev.zeros(1, "f4")
+    with pytest.warns(RuntimeWarning, match=r"value of angle at .*test_graphs.py") as caught:
+        for angle in range(50):
+            step(x, angle / 7)
+    assert len(caught) == 1
+    step(x, 0.0)
+    assert step.stats.records == 51  # the first plan has left the cache
+
+    strict = sl.graph(strict=True)(turn)
+    with pytest.raises(sl.CaptureError, match="keeps recording"):
+        for angle in range(50):
+            strict(x, angle / 7)
+
+
+@dataclasses.dataclass(frozen=True)
+class State:
+    fields: dict
+    scale: float
+
+
+def test_arguments_and_results_may_be_containers(dev, add):
+    @sl.graph
+    def step(state, *, extra):
+        add(state.fields["u"], state.scale + extra[0])
+        return {"state": State({"u": state.fields["u"]}, state.scale * 2), "name": "same"}
+
+    for scale in (1.0, 2.0):
+        u = dev.zeros(1, "f4")
+        result = step(State({"u": u}, scale), extra=[10])
+        assert result == {"state": State({"u": u}, 2 * scale), "name": "same"}
+        assert contents(u) == [10 + scale]
+    assert step.stats.records == 1
+
+
+def test_what_is_allocated_and_returned_is_fresh(dev, lib):
+    @sl.graph
+    def step(a):
+        scratch, result = dev.full(1000, a, "f4"), dev.empty(1000, "f4")
+        lib.twice_plus_one(result, scratch, global_size=1000)
+        return result[:1], result.read()[:2], scratch.read()[0]
+
+    results = [step(a) for a in range(12)]
+    assert [(contents(b), h.tolist(), s) for b, h, s in results] == [
+        ([2 * a + 1], [2 * a + 1] * 2, a) for a in range(12)
+    ]
+    assert step.plan(0).temporary_bytes == 4096
+
+
+def test_a_chain_of_temporaries_needs_room_for_two(dev, lib):
+    @sl.graph(fuse=False)
+    def chain(x):
+        for _ in range(40):
+            x, previous = dev.empty(256, "f4"), x
+            lib.twice_plus_one(x, previous, global_size=256)
+        return x
+
+    x = dev.full(256, -1, "f4")
+    assert chain.plan(x).temporary_bytes == 2048
+    assert contents(chain(x)) == [-1] * 256
+
+
+def test_graphs_call_graphs(dev, add):
+    inner = sl.graph(add)
+    outer = sl.graph(lambda x, a: [inner(x, a), inner(x, 2 * a)])
+    x = dev.zeros(1, "f4")
+    outer(x, 1)
+    outer(x, 10)
+    assert (contents(x), outer.stats.records) == ([33], 1)
+
+
+def test_a_failed_recording_leaves_everything_usable(dev, add):
+    leaked = []
+
+    @sl.graph
+    def step(x):
+        add(x, 1)
+        leaked.append(x)
+        dev.synchronize()
+
+    x = dev.zeros(1, "f4")
+    with pytest.raises(sl.CaptureError, match="synchronize"):
+        step(x)
+    with pytest.raises(sl.CaptureError, match="only inside that graph"):
+        add(leaked[0], 1)
+    add(x, 2)
+    assert contents(x) == [2]
+
+
+def test_submissions_in_flight_keep_program_order(dev, lib):
+    @sl.graph(in_flight=3)
+    def frame(image, total):
+        pixels, brighter = dev.array(image), dev.empty(image.shape, "f4")
+        lib.twice_plus_one(brighter, pixels, global_size=image.size)
+        lib.axpy(total, brighter, 1, global_size=total.size)
+        return brighter.read()
+
+    image, total, works = np.zeros(3000, "f4"), dev.zeros(3000, "f4"), []
+    for number in range(10):
+        image[:] = number
+        works.append(frame.submit(image, total))
+        lib.axpy(total, dev.full(3000, 1, "f4"), 1000, global_size=3000)
+    assert contents(total) == [10100] * 3000
+    assert [work.wait(60)[-1] for work in reversed(works)] == list(range(19, 0, -2))
+    assert all(work.done() for work in works)
+
+
+def test_memory_dropped_under_a_submission_is_not_reused(dev, lib):
+    step = sl.graph(in_flight=2)(lambda y, x: lib.axpy(y, x, 1, global_size=y.size))
+    totals = [dev.zeros(5000, "f4") for _ in range(8)]
+    for index, total in enumerate(totals):
+        step.submit(total, dev.full(5000, index, "f4"))
+        dev.full(5000, -1, "f4")
+    assert [set(contents(total)) for total in totals] == [{index} for index in range(8)]
+
+
+def test_threads_share_a_graph(dev, lib):
+    @sl.graph
+    def step(x, a):
+        lib.axpy(x, dev.full(4, a, "f4"), 1, global_size=4)
+        return x.read()
+
+    last = {}
+
+    def work(a):
+        x = dev.zeros(4, "f4")
+        last[a] = [step(x, a) for _ in range(50)][-1].tolist()
+
+    threads = [threading.Thread(target=work, args=(a,)) for a in range(4)]
+    for thread in threads:
+        thread.start()
+    for thread in threads:
+        thread.join(60)
+    assert (last, step.stats.records) == ({a: [50 * a] * 4 for a in range(4)}, 1)
+
+
+def test_a_wait_can_time_out(opencl):
+    churn = opencl.compile("""kernel void churn(global uint *x) {
+        for (uint i = 0; i < 200000000; i++) x[0] = x[0] * x[0] + 12345;
+    }""").churn
+    work = sl.graph(lambda x: churn(x, global_size=1)).submit(opencl.array(floats(1).view("u4")))
+    with pytest.raises(sl.Timeout):
+        work.wait(timeout=0)
+    work.wait(timeout=60)
+    assert work.done()
+
+
+@pytest.mark.parametrize("options", [{"in_flight": 0}, {"memory": "heap"}])
+def test_bad_options(options):
+    with pytest.raises(sl.ArgumentError, match=next(iter(options))):
+        sl.graph(**options)

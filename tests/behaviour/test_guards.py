@@ -1,0 +1,176 @@
+import gc
+import types
+import weakref
+
+import numpy as np
+import pytest
+from support import contents, floats
+
+import seamline as sl
+
+SCALE = 1.0
+
+
+def scaled():
+    return SCALE
+
+
+class Model:
+    bias = 0.0
+
+    def __init__(self, dev, lib):
+        self.lib = lib
+        self.scale = 1.0
+        self.calls = 0
+        self.layers = [dev.full(1, 10**k, "f4") for k in range(3)]
+        self.settings = types.SimpleNamespace(gains={"main": 1.0}, owner=self)
+
+    @property
+    def gain(self):
+        return self.scale * self.settings.owner.settings.gains["main"] + self.bias
+
+    @sl.graph
+    def step(self, y):
+        y.fill(0)
+        for layer in self.layers:
+            self.lib.axpy(y, layer, self.gain, global_size=1)
+        return y.read()[0]
+
+    @sl.graph
+    def swap(self):
+        self.layers[0], self.layers[1] = self.layers[1], self.layers[0]
+
+    @sl.graph
+    def keep(self, y):
+        self.kept = y
+
+
+def test_attributes_are_guarded_through_properties_and_containers(dev, lib):
+    model, y = Model(dev, lib), dev.zeros(1, "f4")
+    assert model.step(y) == 111
+    model.calls += 1
+    assert (model.step(y), model.step.stats.records) == (111, 1)
+    model.scale = 3.0
+    assert model.step(y) == 333
+    model.layers[2] = dev.zeros(1, "f4")
+    assert model.step(y) == 33
+    model.layers.pop(0)
+    assert model.step(y) == 30
+    model.settings.gains["main"] = 2.0
+    assert model.step(y) == 60
+    model.bias = 1.0
+    assert model.step(y) == 70
+
+
+def test_plans_are_per_instance_and_let_it_go(dev, lib):
+    first, second, y = Model(dev, lib), Model(dev, lib), dev.zeros(1, "f4")
+    second.scale = 2.0
+    assert [model.step(y) for model in (first, second, first, second)] == [111, 222] * 2
+    assert (first.step.stats.records, second.step.stats.records) == (1, 1)
+    instance, storage = weakref.ref(first), weakref.ref(first.layers[0]._storage)
+    del first
+    gc.collect()
+    gc.collect()
+    assert instance() is None and storage() is None
+
+
+def test_a_plan_does_not_keep_its_arguments(dev):
+    step, x = sl.graph(lambda x, h: x.write(h)), dev.zeros(1, "f4")
+    host = floats(1)
+    step(x, host)
+    references = weakref.ref(x._storage), weakref.ref(host)
+    del x, host
+    gc.collect()
+    assert [reference() for reference in references] == [None, None]
+
+
+def test_globals_and_cells_of_helpers_are_guarded(dev, monkeypatch):
+    offset = 0
+
+    def value():
+        return scaled() + offset
+
+    step, x = sl.graph(lambda x: x.fill(value())), dev.zeros(1, "f4")
+    seen = []
+    for scale, offset in [(1.0, 0), (2.0, 0), (2.0, 10), (1.0, 0)]:  # noqa: B007
+        monkeypatch.setitem(globals(), "SCALE", scale)
+        step(x)
+        seen += contents(x)
+    assert (seen, step.stats.records) == ([1, 2, 12, 1], 3)
+
+
+def test_attributes_reached_by_reflection_are_guarded(dev):
+    settings, x = types.SimpleNamespace(), dev.zeros(1, "f4")
+    step = sl.graph(lambda: x.fill(getattr(settings, "level", 1)))
+    step()
+    settings.level = 5
+    step()
+    assert contents(x) == [5]
+
+
+def test_swapping_through_nonlocal_is_refused_and_undone(dev):
+    first = u = dev.zeros(1, "f4")
+    v = dev.zeros(1, "f4")
+
+    @sl.graph
+    def step():
+        nonlocal u, v
+        v.copy_from(u)
+        u, v = v, u
+
+    with pytest.raises(sl.CaptureError, match=r"u, v.*Return.*copy_from"):
+        step()
+    assert u is first
+
+
+def test_rebinding_through_self_or_an_argument_is_refused_and_undone(dev, lib):
+    model = Model(dev, lib)
+    layers = list(model.layers)
+    with pytest.raises(sl.CaptureError, match=r"self\.layers"):
+        model.swap()
+    with pytest.raises(sl.CaptureError, match=r"self\.kept"):
+        model.keep(layers[0])
+    with pytest.raises(sl.CaptureError, match="state"):
+        sl.graph(lambda state: state.reverse())(model.layers)
+    assert model.layers == layers and not hasattr(model, "kept")
+
+
+def test_a_counter_in_the_function_is_refused(dev):
+    clock, x = {"t": 0}, dev.zeros(1, "f4")
+
+    @sl.graph
+    def step():
+        clock["t"] += 1
+        x.fill(clock["t"])
+
+    with pytest.raises(sl.CaptureError, match="clock"):
+        step()
+    assert clock == {"t": 0}
+
+
+def test_a_function_may_fill_a_cache(dev):
+    cache, x = {}, dev.zeros(1, "f4")
+    step = sl.graph(lambda: x.fill(cache.setdefault("level", 3)))
+    for _ in range(4):
+        step()
+    assert (contents(x), step.stats.records) == ([3], 2)
+
+
+def test_an_array_that_python_computes_on_is_guarded_by_its_contents(dev):
+    weights, x, y = floats(1, 2), dev.zeros(2, "f4"), dev.zeros(2, "f4")
+
+    @sl.graph
+    def step():
+        x.write(weights)
+        y.write(weights * 2)
+
+    step()
+    weights[0] = 5
+    step()
+    assert contents(x) + contents(y) == [5, 2, 10, 4]
+
+    element = sl.graph(lambda: x.fill(np.sum(weights[1:])))
+    element()
+    weights[1] = 7
+    element()
+    assert contents(x) == [7, 7]

@@ -1,0 +1,11 @@
+import programs
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+
+@settings(max_examples=150)
+@given(
+    programs.programs(), st.lists(programs.calls, min_size=1, max_size=6), st.sampled_from([1, 3])
+)
+def test_graphs_leave_the_bytes_that_numpy_does(dev, lib, program, schedule, in_flight):
+    programs.check(dev, lib, program, schedule, in_flight=in_flight, fuse=False)

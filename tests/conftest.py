@@ -1,0 +1,67 @@
+"""One suite for every device present: each OpenCL driver, and a GPU or else the simulator."""
+
+import importlib.util
+import os
+import shutil
+import tempfile
+from pathlib import Path
+
+import pytest
+import simulator
+from hypothesis import HealthCheck, settings
+
+import seamline as sl
+from seamline.runtime.selection import refusal
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    deadline=None,
+    database=None,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("seeded")
+
+KINDS = ("opencl", "simulator", "gpu")
+
+
+def pytest_addoption(parser):
+    parser.addoption(
+        "--require", default="", help=f"fail unless these devices are tested: {','.join(KINDS)}"
+    )
+
+
+def pytest_configure(config):
+    for name in ("SEAMLINE_DEVICE", "SEAMLINE_FRAMEWORK"):
+        os.environ.pop(name, None)
+    cache = os.environ["SEAMLINE_CACHE_DIR"] = tempfile.mkdtemp(prefix="seamline-tests-")
+    config.add_cleanup(lambda: shutil.rmtree(cache, ignore_errors=True))
+    can_simulate = importlib.util.find_spec("cuda") and shutil.which("g++")
+    if can_simulate and (simulator.is_installed() or not simulator.real_driver_present()):
+        simulator.install()
+    present = {kind_of(device) for device in usable_devices()}
+    if missing := set(filter(None, config.getoption("require").split(","))) - present:
+        raise pytest.UsageError(f"no usable device for: {', '.join(sorted(missing))}")
+
+
+def kind_of(device):
+    if device.framework is sl.Framework.OPENCL:
+        return "opencl"
+    return "simulator" if simulator.is_installed() else "gpu"
+
+
+def usable_devices():
+    return [device for device in sl.devices() if refusal(device) is None]
+
+
+def pytest_generate_tests(metafunc):
+    wanted = {"dev": KINDS, "opencl": ("opencl",), "cuda": KINDS[1:], "simulated": ("simulator",)}
+    for name, kinds in wanted.items():
+        if name in metafunc.fixturenames:
+            devices = [device for device in usable_devices() if kind_of(device) in kinds]
+            metafunc.parametrize(name, devices, ids=kind_of, scope="session")
+
+
+@pytest.fixture(scope="session")
+def lib(dev):
+    return dev.compile(Path(__file__).with_name("everyday.cl"))

@@ -1,0 +1,38 @@
+"""Small helpers for the behavioural tests."""
+
+import os
+import subprocess
+import sys
+import textwrap
+
+import numpy as np
+
+
+def floats(*values):
+    return np.array(values, np.float32)
+
+
+def ramp(size, dtype=np.float32):
+    return np.arange(size).astype(dtype)
+
+
+def contents(buffer):
+    return buffer.read().tolist()
+
+
+def run_python(code, **environment):
+    return subprocess.run(
+        [sys.executable, "-c", textwrap.dedent(code)],
+        env={**os.environ, **environment},
+        capture_output=True,
+        text=True,
+        timeout=120,
+    )
+
+
+def selecting(device):
+    """The environment in which a child process picks this device."""
+    import seamline as sl
+
+    index = [d for d in sl.devices() if device.framework in d.frameworks].index(device)
+    return {"SEAMLINE_FRAMEWORK": device.framework.value, "SEAMLINE_DEVICE": str(index)}
