@@ -26,8 +26,8 @@ def main():
             if row.detail:
                 print(f"    {row.detail}")
             rows.append({**dataclasses.asdict(row), "met": row.met})
-    if options.json:
-        options.json.write_text(json.dumps(rows, indent=1))
+            if options.json:
+                options.json.write_text(json.dumps(rows, indent=1))
 
 
 main()

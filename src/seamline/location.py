@@ -27,14 +27,14 @@ def _location(file: str, line: int) -> Location:
     return location
 
 
-def is_internal(file: str) -> bool:
+def _is_internal(file: str) -> bool:
     return file.startswith(_PACKAGE) and not file.startswith(_PROGRAMS)
 
 
 def user_frame() -> FrameType:
     """The innermost frame that is not Seamline's."""
     frame = sys._getframe(1)
-    while frame.f_back is not None and is_internal(frame.f_code.co_filename):
+    while frame.f_back is not None and _is_internal(frame.f_code.co_filename):
         frame = frame.f_back
     return frame
 

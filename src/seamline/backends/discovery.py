@@ -25,7 +25,7 @@ def discover(framework: Framework) -> Discovery:
     try:
         module = importlib.import_module(f"seamline.backends.{framework.value}.adapters")
         return Discovery(tuple(module.adapters()))
-    except ImportError as error:
+    except (ImportError, AttributeError) as error:  # the latter from a half-removed package
         return Discovery((), f"{error}; {_INSTALL[framework]}")
     except NoDeviceError as error:
         return Discovery((), str(error))

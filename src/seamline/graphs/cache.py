@@ -28,13 +28,24 @@ class Entry:
 class PlanCache:
     def __init__(self) -> None:
         self._entries: dict[Hashable, tuple[Entry, ...]] = {}  # the latest to be used comes first
+        self._latest: tuple[Hashable, tuple[Entry, ...]] = (None, ())
+
+    def _set(self, key: Hashable, entries: tuple[Entry, ...]) -> None:
+        self._entries[key] = entries
+        self._latest = (key, entries)
+        if not entries:
+            del self._entries[key]
 
     def __bool__(self) -> bool:
         return bool(self._entries)
 
     def find(self, call: Call) -> tuple[Entry, list[Any]] | str:
         """A plan that holds for the call, with the call's values; or why there is none."""
-        entries = self._entries.get(call.key, ())
+        # Comparing with the last key is quicker than hashing this one.
+        key, entries = self._latest
+        if key != call.key:
+            entries = self._entries.get(call.key, ())
+            self._latest = (call.key, entries)
         cause = None
         for entry in entries:
             violation = entry.conditions.violation(call)
@@ -46,7 +57,7 @@ class PlanCache:
                 else:
                     entry.last_used = next(_clock)
                     if cause is not None:
-                        self._entries[call.key] = (entry, *(e for e in entries if e is not entry))
+                        self._set(call.key, (entry, *(e for e in entries if e is not entry)))
                     return entry, values
             cause = cause or violation
         if self._entries:
@@ -55,10 +66,8 @@ class PlanCache:
 
     def add(self, call: Call, entry: Entry) -> None:
         entry.last_used = next(_clock)
-        self._entries[call.key] = (entry, *self._entries.get(call.key, ()))
+        self._set(call.key, (entry, *self._entries.get(call.key, ())))
         held = [(key, each) for key, entries in list(self._entries.items()) for each in entries]
         if len(held) > CAPACITY:
             key, oldest = min(held, key=lambda pair: pair[1].last_used)
-            self._entries[key] = tuple(each for each in self._entries[key] if each is not oldest)
-            if not self._entries[key]:
-                del self._entries[key]
+            self._set(key, tuple(each for each in self._entries[key] if each is not oldest))

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import enum
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
+from typing import Any
 
 LOCAL_ALIGNMENT = 128  # of each `local` argument: that of the widest vector
 
@@ -56,3 +57,27 @@ class Signature:
     # False only if the kernel provably has no barrier, local memory or work-group query.
     # Such a kernel cannot tell how its launch is cut into groups.
     uses_groups: bool = True
+
+    def to_json(self) -> dict[str, Any]:
+        parameters = [
+            {**asdict(each), "kind": each.kind.name, "access": each.access.name}
+            for each in self.parameters
+        ]
+        return {**asdict(self), "parameters": parameters}
+
+    @staticmethod
+    def from_json(fields: dict[str, Any]) -> Signature:
+        parameters = tuple(
+            Parameter(
+                each["name"],
+                ParameterKind[each["kind"]],
+                ValueType(**each["type"]),
+                Access[each["access"]],
+                each["alignment"],
+            )
+            for each in fields["parameters"]
+        )
+        required = fields["required_local_size"]
+        return Signature(
+            fields["name"], parameters, required and tuple(required), fields["uses_groups"]
+        )

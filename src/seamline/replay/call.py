@@ -64,7 +64,7 @@ class Call:
                 self._sort(kwargs.values(), key)
         except RecursionError:
             raise bad_argument("a graph call", "an argument contains itself") from None
-        if len(set(map(_memory_of, self.buffers))) < len(self.buffers):
+        if len(self.buffers) > 1 and len(set(map(_memory_of, self.buffers))) < len(self.buffers):
             self._key_overlap(self.buffer_overlaps(), key)
         if len(self.arrays) > 1:
             groups = overlaps([(0, *byte_bounds(array)) for array in self.arrays])

@@ -43,9 +43,12 @@ def _name(view: View | HostView) -> str:
 
 def _accesses(command: PlannedCommand) -> str:
     uses = list(command._command.uses())
+    read = dict.fromkeys(_name(view) for view, access in uses if access.reads)
+    written = dict.fromkeys(_name(view) for view, access in uses if access.writes)
     named = {
-        "reads": dict.fromkeys(_name(view) for view, access in uses if access.reads),
-        "writes": dict.fromkeys(_name(view) for view, access in uses if access.writes),
+        "reads": [name for name in read if name not in written],
+        "updates": [name for name in read if name in written],
+        "writes": [name for name in written if name not in read],
     }
     return "; ".join(f"{verb} {', '.join(names)}" for verb, names in named.items() if names)
 

@@ -32,7 +32,6 @@ from typing import Any
 
 import numpy as np
 
-from seamline.location import is_internal
 from seamline.tracing import guards
 from seamline.tracing.bytecode import Usage, Use, mentions
 from seamline.tracing.guards import MISSING, ROOTS, Guard, Test
@@ -48,7 +47,7 @@ def _is_trusted(module: str, file: str | None) -> bool:
     package = module.partition(".")[0]
     if package in sys.stdlib_module_names:
         return file is None or file.startswith(_STDLIB)
-    return package in _TRUSTED or (file is not None and is_internal(file))
+    return package in _TRUSTED or _is_our_module(module) or package.startswith("namedtuple_")
 
 
 @functools.lru_cache(maxsize=1024)
@@ -199,7 +198,8 @@ class Watch:
     def _note_attributes(self, owner: Seen, *names: str) -> None:
         for name in names:
             fetch = operator.attrgetter(name)
-            self._note(owner, fetch, None, owner.label, name, fetch(owner.value))
+            label = "self" if name == "__self__" and owner.index == 1 else owner.label
+            self._note(owner, fetch, None, label, name, fetch(owner.value))
 
     def _open_function(self, seen: Seen) -> None:
         function = seen.value
@@ -276,8 +276,12 @@ class Watch:
             seen.holds = guards.same_items(value)
 
 
+def _is_our_module(module: str) -> bool:
+    return module.partition(".")[0] == "seamline" and not module.startswith("seamline.cli")
+
+
 def _is_ours(kind: type) -> bool:
-    return kind.__module__.startswith("seamline.") and ".cli" not in kind.__module__
+    return _is_our_module(kind.__module__)
 
 
 def _is_trusted_namespace(value: Any) -> bool:

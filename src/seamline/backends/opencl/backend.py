@@ -15,7 +15,8 @@ import pyopencl as cl
 from seamline.backends.base import Backend, Memory, Module, Op, Queue
 from seamline.backends.opencl.api import translated
 from seamline.backends.opencl.command_buffers import Extension, is_usable
-from seamline.backends.opencl.kernels import OpenClFunction, build_program, compile_module, launcher
+from seamline.backends.opencl.kernels import OpenClFunction
+from seamline.backends.opencl.programs import build_program, compile_module
 from seamline.backends.opencl.queue import OpenClQueue
 from seamline.errors import ArgumentError, CompileError, NoDeviceError, OutOfMemory
 from seamline.kernels.signature import Signature
@@ -94,12 +95,12 @@ class OpenClBackend(Backend):
 
     def _is_faster(self, extension: Extension) -> bool:
         """Some drivers only emulate command buffers, so time both ways."""
-        function = OpenClFunction(self._probe, self.device, Signature("probe", ()), offsets=True)
+        function = OpenClFunction(self._probe, self.device, Signature("probe", ()), None)
         ops = [Op(CommandKind.KERNEL, function, [Geometry((1,))])] * 64
         recorded = extension.record(self._side, ops)
         ways = (
             [recorded.enqueue],
-            [launcher(self._side, function.new_kernel(), ops[0])] * len(ops),
+            [OpenClQueue(self, self._side).enqueuer(ops[0])] * len(ops),
         )
         best = [np.inf, np.inf]
         for _ in range(8):

@@ -16,6 +16,7 @@ import pyopencl as cl
 
 from seamline.backends.base import Op
 from seamline.backends.opencl.api import check, device_info, entry
+from seamline.backends.opencl.kernels import BoundKernel
 
 _NAME = "cl_khr_command_buffer"
 _EXTENSIONS_WITH_VERSION, _CAPABILITIES, _REQUIRED_QUEUE_PROPERTIES = 0x1060, 0x12A9, 0x12AA
@@ -57,7 +58,7 @@ def is_usable(device: Any) -> bool:
 class CommandBuffer:
     def __init__(self, extension: Extension, handle: int) -> None:
         self.handle = handle
-        self.keeps: list[Any] = []
+        self.kernels: dict[Op, BoundKernel] = {}
         self.last: Any = None
         self._call = extension.call
 
@@ -100,15 +101,19 @@ class Extension:
 
     def _add_launches(self, recorded: CommandBuffer, ops: list[Op]) -> None:
         # Older PoCL replays a kernel's current arguments, so these kernels are never bound again.
-        kernels = {op: op.payload.new_kernel() for op in dict.fromkeys(ops)}
-        recorded.keeps = [(k, op.payload.bind(k, op.operands)) for op, k in kernels.items()]
+        recorded.kernels = {op: BoundKernel() for op in ops}
         previous: c_uint32 | None = None
         for op in ops:
             global_size, local_size, _ = op.operands[0]
             sizes, point = c_size_t * len(global_size), c_uint32()
             self.call(
                 "clCommandNDRangeKernelKHR",
-                *(recorded.handle, None, None, kernels[op].int_ptr),
+                *(
+                    recorded.handle,
+                    None,
+                    None,
+                    recorded.kernels[op].bind(op.payload, op.operands).int_ptr,
+                ),
                 *(len(global_size), None, sizes(*global_size), local_size and sizes(*local_size)),
                 *((0, None) if previous is None else (1, byref(previous))),
                 *(byref(point), None),

@@ -15,7 +15,7 @@ from typing import Any
 from seamline.backends.base import Mark
 from seamline.backends.opencl.api import check, entry
 
-_POLLING = 100e-6
+_POLLING = 400e-6
 _NAP = 100e-6
 
 

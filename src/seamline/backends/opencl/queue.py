@@ -11,7 +11,7 @@ import pyopencl as cl
 
 from seamline.backends.base import Executable, Mark, Op, Queue
 from seamline.backends.opencl.api import translated
-from seamline.backends.opencl.kernels import launcher
+from seamline.backends.opencl.kernels import BoundKernel
 from seamline.backends.opencl.marks import OpenClMark
 from seamline.backends.opencl.region import Region
 from seamline.plan.commands import CommandKind
@@ -34,9 +34,12 @@ class OpenClQueue(Queue):
     def run(self, op: Op) -> None:
         try:
             if op.kind is CommandKind.KERNEL:
-                self.last = op.payload.launch(self.handle, op.operands)
+                function, operands = op.payload, op.operands
+                global_size, local_size, _ = operands[0]
+                kernel = function.eager.bind(function, operands)
+                self.last = cl.enqueue_nd_range_kernel(self.handle, kernel, global_size, local_size)
             else:
-                self.last = self.enqueuer(op, None)()
+                self.last = self.enqueuer(op)()
         except cl.Error as error:
             raise translated(error) from None
 
@@ -57,12 +60,14 @@ class OpenClQueue(Queue):
         except cl.Error as error:
             raise translated(error) from None
 
-    def enqueuer(self, op: Op, kernel: Any) -> Enqueue:
-        """Does ahead all that can be. A launch is bound to `kernel`."""
+    def enqueuer(self, op: Op, bound: BoundKernel | None = None) -> Enqueue:
+        """Does ahead all that can be. A launch is set on `bound`."""
         if op.kind is CommandKind.KERNEL:
-            if op.operands[0].empty:
+            geometry = op.operands[0]
+            if geometry.empty:
                 return partial(cl.enqueue_marker, self.handle)
-            return launcher(self.handle, kernel, op)
+            kernel = (bound or BoundKernel()).bind(op.payload, op.operands)
+            return partial(cl.enqueue_nd_range_kernel, self.handle, kernel, *geometry[:2])
         (target, at), source = op.operands
         nbytes, native = op.payload, cl._cl
         if op.kind is CommandKind.FILL:

@@ -16,6 +16,7 @@ import pyopencl as cl
 from seamline.backends.base import Executable, Mark, Op
 from seamline.backends.opencl.api import translated
 from seamline.backends.opencl.command_buffers import CommandBuffer
+from seamline.backends.opencl.kernels import BoundKernel
 from seamline.backends.opencl.marks import OpenClMark
 from seamline.plan.commands import CommandKind
 from seamline.plan.hazards import Edges
@@ -66,9 +67,7 @@ class Region(Executable):
         self._ops = ops
         self._edges = edges
         distinct = dict.fromkeys(ops)
-        self._kernels = {
-            op: op.payload.new_kernel() for op in distinct if op.kind is CommandKind.KERNEL
-        }
+        self._kernels = {op: BoundKernel() for op in distinct if op.kind is CommandKind.KERNEL}
         calls = {op: queue.enqueuer(op, self._kernels.get(op)) for op in distinct}
 
         # The queue is in order, so a signal is the event of the last op that it waits for.
