@@ -1,5 +1,7 @@
 """The cost of a launch: 200 small kernels in a row, unfused."""
 
+import itertools
+
 import numpy as np
 
 import seamline as sl
@@ -87,28 +89,22 @@ def on_cuda(dev):
     graph(y, x, 0.5)
     (instance,) = graph.plan(y, x, 0.5)._replayer._lanes[0].instances.values()
     (region,) = instance.executables.values()
-    executable, stream, burst = region._executable, dev._engine.main.stream, 8
+    executable, stream, calls = region._executable, dev._engine.main.stream, itertools.count(1)
 
-    def bare():
-        for _ in range(burst):
-            cu.cuGraphLaunch(executable, stream)
+    def drain():
+        if next(calls) % 17 == 0:  # a full queue would make either launch block
+            dev.synchronize()
 
-    def replay():
-        for _ in range(burst):
-            graph(y, x, 0.5)
-
+    contenders = {
+        "cuGraphLaunch": lambda: cu.cuGraphLaunch(executable, stream),
+        "replay": lambda: graph(y, x, 0.5),
+    }
     with dev._engine.backend.context:
-        times = medians({"cuGraphLaunch": bare, "replay": replay}, ROUNDS, dev.synchronize)
-    np.testing.assert_array_equal(y.read(), (2 * burst * (ROUNDS + 2) + 1) * LAUNCHES * 0.5)
-    extra = (times["replay"] - times["cuGraphLaunch"]) / burst * 1e6
-    yield Row(
-        "replay's host time above cuGraphLaunch",
-        dev.name,
-        extra,
-        "us",
-        "<= 10",
-        microseconds(times, burst),
-    )
+        times = medians(contenders, 1000, drain)
+    np.testing.assert_array_equal(y.read(), next(calls) * LAUNCHES * 0.5)
+    extra = (times["replay"] - times["cuGraphLaunch"]) * 1e6
+    name = "replay's host time above cuGraphLaunch"
+    yield Row(name, dev.name, extra, "us", "<= 10", microseconds(times))
 
 
 def run(dev):

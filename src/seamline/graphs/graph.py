@@ -15,6 +15,7 @@ from dataclasses import astuple
 from typing import Any, Generic, Literal, TypeVar, overload
 
 from seamline.graphs.cache import Entry, PlanCache
+from seamline.graphs.repeat import Repeat
 from seamline.location import bad_argument, cannot_record, user_frame
 from seamline.replay.call import Call
 from seamline.replay.recording import Options, Stats
@@ -70,6 +71,7 @@ class Graph(Generic[R]):
         self._instance_stats: dict[int, Stats] = {}
         self._shared = _Plans(self._stats)
         self._by_objects: dict[tuple[int, ...], _Plans] = {}
+        self._repeat: Repeat | None = None
         self._debt = 0.0
         self._warned = False
 
@@ -89,6 +91,10 @@ class Graph(Generic[R]):
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> R:
         """Runs the graph. Returns once its effects on the host are visible."""
+        repeat = self._repeat
+        if repeat and not kwargs and context.recorder is None and repeat.run(args):
+            self._debt -= _REPAYMENT
+            return None  # type: ignore[return-value]
         return self._call(None, args, kwargs)
 
     def submit(self, /, *args: Any, **kwargs: Any) -> Work:
@@ -104,6 +110,8 @@ class Graph(Generic[R]):
             return self.__wrapped__(*([] if instance is None else [instance]), *args, **kwargs)
         entry, scope = self._prepare(instance, args, kwargs)
         result: R = entry.replayer.call(scope)
+        if entry.replayer.is_one_launch and instance is None and not kwargs:
+            self._repeat = Repeat(entry, scope, args) if Repeat.suits(entry, args) else None
         return result
 
     def _submit(self, instance: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Work:
@@ -130,7 +138,7 @@ class Graph(Generic[R]):
                         self._note_recording(found)
                     with _collector_paused():
                         found = self._record(plans, instance, args, kwargs, call, found)
-        elif self._debt > 0:
+        else:
             self._debt -= _REPAYMENT
         entry, values = found
         return entry, Scope(entry.replayer.recording, call, values)
@@ -152,7 +160,7 @@ class Graph(Generic[R]):
         return entry, recording.trace.evaluate(call.numbers)
 
     def _note_recording(self, cause: str) -> None:
-        self._debt = min(self._debt, _DEBT_LIMIT) + 1
+        self._debt = min(max(self._debt, 0), _DEBT_LIMIT) + 1
         if self._debt <= _DEBT_LIMIT:
             return
         problem = (

@@ -48,10 +48,12 @@ class Replayer:
         self._leaders = list(recording.arguments.values())
         self._bound_slots = [*recording.arguments, *recording.fresh]
         steps = self.plan.schedule.steps
-        is_simple = len(steps) == self._in_flight == 1 and not (
-            recording.fresh or self.plan.staging.nbytes
+        has_own_memory = recording.fresh or self.plan.staging.nbytes
+        self.is_one_launch = (
+            len(steps) == self._in_flight == 1
+            and isinstance(steps[0], Region)
+            and not has_own_memory
         )
-        self._sole_region = steps[0] if is_simple and isinstance(steps[0], Region) else None
         self._size = sum(1 for _ in self.plan.schedule.commands())
 
     @cached_property
@@ -84,24 +86,27 @@ class Replayer:
 
     def call(self, scope: Scope) -> Any:
         """Returns once the call's effects on the host are visible."""
-        if self._sole_region is not None and self._launch_as_before(self._sole_region, scope):
+        if self.is_one_launch and self.launch_again(self.binding(scope), scope.values):
             return None if self.recording.result is None else scope.result()
         delivered, _ = self._run(scope, mark_end=False)
         if self.plan.schedule.deliveries:
             return self._work(scope, delivered).wait()
         return None if self.recording.result is None else scope.result()
 
-    def _launch_as_before(self, region: Region, scope: Scope) -> bool:
-        """The common call: buffers that an instance is bound to, and no other queue to mind."""
-        engine, buffers = self._engine, scope.call.buffers
-        binding = tuple([(buffers[i]._storage.memory, buffers[i]._offset) for i in self._leaders])
+    def binding(self, scope: Scope) -> Binding:
+        buffers = scope.call.buffers
+        return tuple([(buffers[i]._storage.memory, buffers[i]._offset) for i in self._leaders])
+
+    def launch_again(self, binding: Binding, values: list[Any]) -> bool:
+        """Runs a plan of one launch, if it is bound already and no other queue is in its way."""
+        engine = self._engine
         with engine.lock:
             instance = self._lanes[0].instances.get(binding) if self._lanes else None
             if instance is None or engine.detached or self._lock.locked():
                 return False
             self._stats.replays += 1
-            self._stats.updates += instance.take(scope.values)
-            instance.executable(region).launch()
+            self._stats.updates += instance.take(values)
+            instance.executable(self._regions[0][0]).launch()
         engine.pace(self._size)
         return True
 
@@ -185,8 +190,7 @@ class Replayer:
 
     def _allocate(self, scope: Scope) -> Binding:
         """Gives the call its own memory. Returns the addresses that tell instances apart."""
-        buffers = scope.call.buffers
-        binding = [(buffers[i]._storage.memory, buffers[i]._offset) for i in self._leaders]
+        binding = list(self.binding(scope))
         for slot in self.recording.fresh:
             storage = scope.storages[slot] = self._engine.allocate(slot.nbytes)
             binding.append((storage.memory, 0))

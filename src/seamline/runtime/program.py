@@ -47,7 +47,7 @@ class _Port:
         self.label = f"argument '{parameter.name}' of {kernel}"
         self.suitable: DType | None = None
         self._pack = value_packer(parameter.type)
-        self._last: tuple[Any, bytes] = (self, b"")
+        self._last: tuple[Any, bytes | Traced] = (self, b"")
 
     def packed(self, value: Any) -> bytes | Traced:
         last, packed = self._last
@@ -57,10 +57,10 @@ class _Port:
             refuse(self.label)
         if type(value) is tuple and any(type(lane) is Traced for lane in value):
             value = lift(_lanes, *value)
-        packed = lift(self._pack, value, command=self.label)
+        fresh: bytes | Traced = lift(self._pack, value, command=self.label)
         if type(value) is float or type(value) is int:
-            self._last = (value, packed)
-        return packed
+            self._last = (value, fresh)
+        return fresh
 
 
 class Kernel:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import logging
 import os
+import re
 import shutil
 from functools import cached_property
 from time import perf_counter
@@ -35,6 +36,8 @@ class OpenClBackend(Backend):
 
     def __init__(self, device: Any) -> None:
         self.device = device
+        is_pocl = device.platform.name == "Portable Computing Language"
+        self.wakes_for_each_command = is_pocl and bool(re.match("pthread|cpu-(?!min)", device.name))
         self._choice = os.environ.get("SEAMLINE_COMMAND_BUFFERS", "")
         if self._choice not in ("", "0", "1"):
             raise ArgumentError(f"SEAMLINE_COMMAND_BUFFERS is {self._choice!r}; use 1 or 0")

@@ -26,6 +26,11 @@ if TYPE_CHECKING:
     from seamline.backends.opencl.queue import OpenClQueue
 
 
+# Where each command wakes the driver's threads, which then fight the enqueueing thread for locks,
+# a region goes in behind a closed gate and is let through in one go.
+_WORTH_A_GATE = 32
+
+
 class _Stretch:
     """Neighbouring ops that are all launches, or none."""
 
@@ -66,6 +71,7 @@ class Region(Executable):
         self._queue = queue
         self._ops = ops
         self._edges = edges
+        self._gated = len(ops) >= _WORTH_A_GATE and queue.backend.wakes_for_each_command
         distinct = dict.fromkeys(ops)
         self._kernels = {op: BoundKernel() for op in distinct if op.kind is CommandKind.KERNEL}
         calls = {op: queue.enqueuer(op, self._kernels.get(op)) for op in distinct}
@@ -86,12 +92,18 @@ class Region(Executable):
 
     def launch(self) -> Sequence[Mark]:
         queue = self._queue
-        queue.last = None
+        queue.last = gate = None
         try:
+            if self._gated:
+                gate = cl.UserEvent(queue.backend.context)
+                cl.enqueue_barrier(queue.handle, wait_for=[gate])
             events = [stretch.enqueue() for stretch in self._stretches]
             queue.handle.flush()
         except cl.Error as error:
             raise translated(error) from None
+        finally:
+            if gate is not None:
+                gate.set_status(cl.command_execution_status.COMPLETE)
         queue.last = events[-1]
         return [OpenClMark(events[index]) for index in self._signals]
 
