@@ -54,6 +54,7 @@ class _Plans:
     def __init__(self, stats: Stats) -> None:
         self.cache = PlanCache()
         self.stats = stats
+        self.debt = 0.0
         self.watchers: list[weakref.ref[Any]] = []
 
 
@@ -72,7 +73,6 @@ class Graph(Generic[R]):
         self._shared = _Plans(self._stats)
         self._by_objects: dict[tuple[int, ...], _Plans] = {}
         self._repeat: Repeat | None = None
-        self._debt = 0.0
         self._warned = False
 
     def __repr__(self) -> str:
@@ -93,7 +93,7 @@ class Graph(Generic[R]):
         """Runs the graph. Returns once its effects on the host are visible."""
         repeat = self._repeat
         if repeat and not kwargs and context.recorder is None and repeat.run(args):
-            self._debt -= _REPAYMENT
+            self._shared.debt -= _REPAYMENT
             return None  # type: ignore[return-value]
         return self._call(None, args, kwargs)
 
@@ -129,17 +129,18 @@ class Graph(Generic[R]):
     ) -> tuple[Entry, Scope]:
         call = Call(instance, args, kwargs)
         plans = self._plans_for(call.objects, instance) if call.objects else self._shared
+        debtor = self._shared if instance is None else plans
         found = plans.cache.find(call)
         if isinstance(found, str):
             with self._lock:
                 found = plans.cache.find(call)  # another thread may have recorded it by now
                 if isinstance(found, str):
                     if plans.cache or instance is None:
-                        self._note_recording(found)
+                        self._note_recording(debtor, found)
                     with _collector_paused():
                         found = self._record(plans, instance, args, kwargs, call, found)
         else:
-            self._debt -= _REPAYMENT
+            debtor.debt -= _REPAYMENT
         entry, values = found
         return entry, Scope(entry.replayer.recording, call, values)
 
@@ -159,9 +160,9 @@ class Graph(Generic[R]):
         plans.cache.add(call, entry)
         return entry, recording.trace.evaluate(call.numbers)
 
-    def _note_recording(self, cause: str) -> None:
-        self._debt = min(max(self._debt, 0), _DEBT_LIMIT) + 1
-        if self._debt <= _DEBT_LIMIT:
+    def _note_recording(self, debtor: _Plans, cause: str) -> None:
+        debtor.debt = min(max(debtor.debt, 0), _DEBT_LIMIT) + 1
+        if debtor.debt <= _DEBT_LIMIT:
             return
         problem = (
             f"it keeps recording again, now because {cause}. Pass what changes as an argument, "

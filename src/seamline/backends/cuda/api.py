@@ -48,6 +48,12 @@ class Context:
     def __init__(self, device: Any) -> None:
         self.device = device
         self.handle = call(cu.cuDevicePrimaryCtxRetain, device)
+        self._address = int(self.handle)
+
+    def is_current(self) -> bool:
+        """Quicker than entering. A thread that has no context yet gets this one, and keeps it."""
+        current = int(cu.cuCtxGetCurrent()[1] or 0)
+        return current == self._address or not (current or cu.cuCtxSetCurrent(self.handle)[0])
 
     def __enter__(self) -> None:
         if status := cu.cuCtxPushCurrent(self.handle)[0]:

@@ -66,8 +66,11 @@ class CudaGraph(Executable):
             self._idle ^= {op}
 
     def launch(self) -> Sequence[Mark]:
-        with self._context:
+        if self._context.is_current():
             (status,) = cu.cuGraphLaunch(self._executable, self._queue.stream)
+        else:
+            with self._context:
+                (status,) = cu.cuGraphLaunch(self._executable, self._queue.stream)
         if status:
             raise failure("cuGraphLaunch", status)
         if not self._signals:

@@ -99,18 +99,14 @@ class OpenClBackend(Backend):
     def _is_faster(self, extension: Extension) -> bool:
         """Some drivers only emulate command buffers, so time both ways."""
         function = OpenClFunction(self._probe, self.device, Signature("probe", ()), None)
-        ops = [Op(CommandKind.KERNEL, function, [Geometry((1,))])] * 64
+        ops = [Op(CommandKind.KERNEL, function, [Geometry((1,))])] * 128
         recorded = extension.record(self._side, ops)
-        ways = (
-            [recorded.enqueue],
-            [OpenClQueue(self, self._side).enqueuer(ops[0])] * len(ops),
-        )
+        listed = OpenClQueue(self, self._side, lists_only=True).prepare(ops, [()] * len(ops), [])
         best = [np.inf, np.inf]
         for _ in range(8):
-            for index, calls in enumerate(ways):
+            for index, enqueue in enumerate((recorded.enqueue, listed.launch)):
                 started = perf_counter()
-                for call in calls:
-                    call()
+                enqueue()
                 self._side.finish()
                 best[index] = min(best[index], perf_counter() - started)
         extension.retire(recorded)

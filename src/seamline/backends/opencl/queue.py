@@ -20,11 +20,14 @@ from seamline.plan.hazards import Edges
 if TYPE_CHECKING:
     from seamline.backends.opencl.backend import OpenClBackend
 
+_KERNEL = CommandKind.KERNEL  # an enum member is slow to look up
+
 Enqueue = Callable[[], Any]  # returns the event
 
 
 class OpenClQueue(Queue):
-    def __init__(self, backend: OpenClBackend, handle: Any) -> None:
+    def __init__(self, backend: OpenClBackend, handle: Any, lists_only: bool = False) -> None:
+        self.lists_only = lists_only
         self.backend = backend
         self.handle = handle
         self.last: Any = None  # the event of the latest command, if that has one
@@ -33,7 +36,7 @@ class OpenClQueue(Queue):
 
     def run(self, op: Op) -> None:
         try:
-            if op.kind is CommandKind.KERNEL:
+            if op.kind is _KERNEL:
                 function, operands = op.payload, op.operands
                 global_size, local_size, _ = operands[0]
                 kernel = function.eager.bind(function, operands)

@@ -38,8 +38,8 @@ class _Stretch:
         self.calls = calls
         self._queue = queue
         self._ops = ops
-        is_launches = ops[0].kind is CommandKind.KERNEL
-        self._extension = queue.backend.command_buffers(len(ops)) if is_launches else None
+        may_record = ops[0].kind is CommandKind.KERNEL and not queue.lists_only
+        self._extension = queue.backend.command_buffers(len(ops)) if may_record else None
         self._recorded: CommandBuffer | None = None
         self._unsettled = 0  # launches still to go by the list
 

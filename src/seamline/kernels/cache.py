@@ -1,0 +1,146 @@
+"""The disk cache of analyses and binaries.
+
+An entry is one file: a checksum, a line of JSON that names the included files with their own
+checksums, and the payload. It is written under another name and renamed, so readers see all of it
+or none. Whatever goes wrong with the cache, the answer is to build again.
+"""
+
+from __future__ import annotations
+
+import functools
+import hashlib
+import json
+import logging
+import os
+import tempfile
+import time
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+from seamline.kernels.source import Source
+
+_log = logging.getLogger("seamline")
+
+MAX_BYTES = 512 << 20
+_ENTRY, _PARTIAL = ".entry", ".partial"
+_ABANDONED_AFTER = 3600  # seconds
+
+
+class Built(NamedTuple):
+    payload: bytes
+    includes: Iterable[str] = ()  # absolute paths of the files that went into it
+    lasting: bool = True  # False if it may depend on files that `includes` lacks
+
+
+def folder() -> Path:
+    if chosen := os.environ.get("SEAMLINE_CACHE_DIR"):
+        return Path(chosen).expanduser()
+    import platformdirs
+
+    return platformdirs.user_cache_path("seamline")
+
+
+def _digest(data: bytes) -> str:
+    return hashlib.sha256(data).hexdigest()
+
+
+@functools.cache
+def _own_version() -> str:
+    """Changes whenever the code that makes payloads does."""
+    files = sorted(p for p in Path(__file__).parent.rglob("*.*") if p.suffix != ".pyc")
+    return _digest(repr([(p.name, (s := p.stat()).st_size, s.st_mtime_ns) for p in files]).encode())
+
+
+def _file_digest(path: str) -> str | None:
+    try:
+        return _digest(Path(path).read_bytes())
+    except OSError:
+        return None
+
+
+def _with_rivals(includes: Iterable[str], folders: Iterable[str]) -> set[str]:
+    """The included files, and every path where a new file would be found in place of one."""
+    paths = set(includes)
+    places = {*folders, *map(os.path.dirname, paths)}
+    spellings = {
+        os.path.relpath(p, place) for p in paths for place in places if p.startswith(place)
+    }
+    return paths | {os.path.join(place, spelling) for place in places for spelling in spellings}
+
+
+def cached(source: Source, target: tuple[object, ...], build: Callable[[], Built]) -> bytes:
+    """The payload for `source`. `target` holds all else that it depends on, versions included."""
+    key = repr((_own_version(), source, target)).encode(errors="surrogatepass")
+    path = folder() / (_digest(key) + _ENTRY)
+    if (payload := _load(path)) is not None:
+        return payload
+    started = time.time()
+    built = build()
+    includes = list(built.includes)
+    try:
+        if built.lasting and all(os.path.getmtime(each) <= started for each in includes):
+            _store(path, built.payload, _with_rivals(includes, source.include_dirs))
+    except OSError as error:
+        _log.info("cannot write to the cache in %s: %s", path.parent, error)
+    return built.payload
+
+
+def _load(path: Path) -> bytes | None:
+    try:
+        checksum, _, body = path.read_bytes().partition(b"\n")
+    except OSError:
+        return None
+    if checksum != _digest(body).encode():
+        return None
+    header, _, payload = body.partition(b"\n")
+    if any(_file_digest(name) != digest for name, digest in json.loads(header).items()):
+        return None
+    with suppress(OSError):
+        path.touch()  # the least recently used entry goes first
+    return payload
+
+
+def _store(path: Path, payload: bytes, files: set[str]) -> None:
+    body = json.dumps({name: _file_digest(name) for name in files}).encode() + b"\n" + payload
+    path.parent.mkdir(parents=True, exist_ok=True)
+    descriptor, partial = tempfile.mkstemp(_PARTIAL, dir=path.parent)
+    try:
+        with open(descriptor, "wb") as file:
+            file.write(_digest(body).encode() + b"\n" + body)
+        os.replace(partial, path)
+    finally:
+        Path(partial).unlink(missing_ok=True)
+    _evict()
+
+
+def _listing(suffix: str) -> list[tuple[Path, os.stat_result]]:
+    found = []
+    for path in folder().glob("*" + suffix):
+        with suppress(OSError):  # another process may have removed it
+            found.append((path, path.stat()))
+    return found
+
+
+def _evict() -> None:
+    room = MAX_BYTES
+    for path, status in sorted(_listing(_ENTRY), key=lambda pair: -pair[1].st_mtime):
+        room -= status.st_size
+        if room < 0:
+            path.unlink(missing_ok=True)
+    for path, status in _listing(_PARTIAL):
+        if time.time() - status.st_mtime > _ABANDONED_AFTER:
+            path.unlink(missing_ok=True)
+
+
+def usage() -> tuple[int, int]:
+    """The number of entries, and their bytes."""
+    entries = _listing(_ENTRY)
+    return len(entries), sum(status.st_size for _, status in entries)
+
+
+def clear() -> None:
+    """Removes the cache's own files, and nothing else that shares its folder."""
+    for path, _ in _listing(_ENTRY) + _listing(_PARTIAL):
+        path.unlink(missing_ok=True)
