@@ -6,7 +6,7 @@ from pathlib import Path
 
 import seamline as sl
 
-SUITES = ("launches", "planning")
+SUITES = ("launches", "planning", "compiling")
 
 
 def main():

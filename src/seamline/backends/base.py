@@ -14,6 +14,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeAlias
 
 from seamline.errors import ArgumentError
+from seamline.kernels.origin import Origin
 from seamline.kernels.signature import Signature
 from seamline.kernels.source import Source
 from seamline.plan.commands import CommandKind, Geometry
@@ -97,6 +98,7 @@ class Function(ABC):
     signature: Signature
     max_group_size: int
     max_local_bytes: int  # for `local` arguments and `shared_bytes` together
+    origin: Origin | None = None  # of a portable kernel that was built from source
     lifetime: object = None  # the core's: releases the module once no function of it is left
 
     @abstractmethod

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 
 from seamline.kernels import datatypes as dt
 from seamline.kernels import syntax, usage
+from seamline.kernels.access import accesses
 from seamline.kernels.frontend.declarations import Kernel, Program, find_kernels
 from seamline.kernels.frontend.directives import Contraction, depends_on_driver
 from seamline.kernels.frontend.parse import ParsedSource, Unsupported
@@ -57,7 +58,7 @@ def analyze(source: Source, macros: tuple[tuple[str, str], ...] = ()) -> Analysi
                 signatures[kernel.name] = _declared_signature(kernel, program)
         if unit is not None:
             signatures = {
-                kernel.name: _refined(signatures[kernel.name], unit.reached_from(kernel), certain)
+                kernel.name: _refined(signatures[kernel.name], unit, kernel, certain)
                 for kernel in unit.kernels
             }
         sites = find_sites(parsed, kernels, certain)
@@ -71,14 +72,22 @@ def _declared_signature(kernel: Kernel, program: Program) -> Signature:
     return Signature(kernel.name, parameters, kernel.required_local_size)
 
 
-def _refined(declared: Signature, reached: tuple[syntax.Function, ...], certain: bool) -> Signature:
+def _refined(
+    declared: Signature, unit: syntax.Unit, kernel: syntax.Function, certain: bool
+) -> Signature:
     """A signature, with what the bodies of the kernel and its callees add to it."""
+    reached = unit.reached_from(kernel)
     casts = usage.alignments(reached)
+    inferred = accesses(unit, kernel) if certain else {}
     parameters = tuple(
         parameter
         if parameter.kind is ParameterKind.VALUE
-        else dataclasses.replace(parameter, alignment=max(parameter.alignment, casts.get(var, 1)))
-        for parameter, var in zip(declared.parameters, reached[0].parameters, strict=True)
+        else dataclasses.replace(
+            parameter,
+            access=inferred.get(var, parameter.access),
+            alignment=max(parameter.alignment, casts.get(var, 1)),
+        )
+        for parameter, var in zip(declared.parameters, kernel.parameters, strict=True)
     )
     uses_groups = not certain or usage.uses_groups(reached)
     return dataclasses.replace(declared, parameters=parameters, uses_groups=uses_groups)

@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import functools
 import hashlib
+import importlib.util
 import json
 import logging
 import os
@@ -48,8 +49,10 @@ def _digest(data: bytes) -> str:
 
 @functools.cache
 def _own_version() -> str:
-    """Changes whenever the code that makes payloads does."""
+    """Changes whenever the code that makes payloads does, libclang included."""
     files = sorted(p for p in Path(__file__).parent.rglob("*.*") if p.suffix != ".pyc")
+    if (clang := importlib.util.find_spec("clang")) and clang.origin:
+        files += sorted(Path(clang.origin).parent.glob("native/*clang*"))
     return _digest(repr([(p.name, (s := p.stat()).st_size, s.st_mtime_ns) for p in files]).encode())
 
 

@@ -6,6 +6,7 @@ import os
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
+from seamline.kernels.signature import Access
 from seamline.location import Location
 from seamline.plan.views import HostView, SlotKind, View
 from seamline.report.repeats import fold
@@ -50,6 +51,8 @@ def _accesses(command: PlannedCommand) -> str:
         "updates": [name for name in read if name in written],
         "writes": [name for name in written if name not in read],
     }
+    pairs = zip(command._command.operands, command._command.accesses, strict=True)
+    named["ignores"] = [_name(view) for view, access in pairs if access is Access.UNUSED]
     return "; ".join(f"{verb} {', '.join(names)}" for verb, names in named.items() if names)
 
 

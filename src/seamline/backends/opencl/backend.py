@@ -17,7 +17,7 @@ from seamline.backends.base import Backend, Memory, Module, Op, Queue
 from seamline.backends.opencl.api import translated
 from seamline.backends.opencl.command_buffers import Extension, is_usable
 from seamline.backends.opencl.kernels import OpenClFunction
-from seamline.backends.opencl.programs import build_program, compile_module
+from seamline.backends.opencl.programs import Builder, build_program
 from seamline.backends.opencl.queue import OpenClQueue
 from seamline.errors import ArgumentError, CompileError, NoDeviceError, OutOfMemory
 from seamline.kernels.signature import Signature
@@ -79,7 +79,7 @@ class OpenClBackend(Backend):
         memory.handle = memory.host = None
 
     def compile(self, source: Source) -> Module:
-        return compile_module(self.context, self.device, source)
+        return Builder(self.context, self.device, source).module()
 
     def command_buffers(self, launches: int) -> Extension | None:
         """The extension, if a stretch of this many launches should use it."""

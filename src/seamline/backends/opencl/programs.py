@@ -1,25 +1,35 @@
-"""Builds programs."""
+"""Builds programs, through the disk cache."""
 
 from __future__ import annotations
 
 import functools
+import json
+import logging
+import os
 import re
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from typing import Any
 
 import pyopencl as cl
 
 from seamline.backends.base import Function, Module
+from seamline.backends.opencl.introspection import driver_signatures
 from seamline.backends.opencl.kernels import OpenClFunction
 from seamline.errors import CompileError
 from seamline.kernels.analysis import analyze
+from seamline.kernels.cache import Built, cached
 from seamline.kernels.offsets import with_offsets
+from seamline.kernels.origin import Origin
+from seamline.kernels.printer import quote
+from seamline.kernels.signature import Signature
 from seamline.kernels.source import Source
 
+_log = logging.getLogger("seamline")
 
-def _macros(device: Any) -> tuple[tuple[str, str], ...]:
-    version = re.match(r"OpenCL (\d+)\.(\d)", device.version)
-    settled = [("__OPENCL_VERSION__", f"{version[1]}{version[2]}0")] if version else []
-    return (*settled, *((name, "1") for name in device.extensions.split()))
+# These keep binaries themselves, and asking PoCL for one would compile every kernel at once.
+_CACHING_PLATFORMS = ("Portable Computing Language", "NVIDIA CUDA", "Oclgrind")
 
 
 def build_program(context: Any, device: Any, text: str, options: list[str]) -> Any:
@@ -32,23 +42,133 @@ def build_program(context: Any, device: Any, text: str, options: list[str]) -> A
     return program
 
 
-def compile_module(context: Any, device: Any, source: Source) -> Module:
-    analysis = analyze(source, _macros(device))
-    text, with_offset = with_offsets(source, analysis)
-    # Drivers split options at spaces, so macros go into the text.
-    defines = "".join(f"#define {name} {value}\n" for name, value in source.defines)
-    options = [*source.options, *(f"-I {folder}" for folder in source.include_dirs)]
-    try:
-        program = build_program(context, device, f"{defines}#line 1\n{source.text}", options)
-    except CompileError as error:
-        raise CompileError("\n".join(analysis.errors) or f"{source.name}: {error}") from None
-    shifted = functools.cache(
-        functools.partial(build_program, context, device, f"{defines}#line 1\n{text}", options)
-    )
-    built = program.get_info(cl.program_info.KERNEL_NAMES).split(";")
-    functions: dict[str, Function] = {
-        name: OpenClFunction(program, device, signature, shifted if name in with_offset else None)
-        for name, signature in analysis.signatures.items()
-        if name in built
-    }
-    return Module(functions, lambda: None)  # PyOpenCL releases its own objects
+@contextmanager
+def _include_options(folders: tuple[str, ...]) -> Iterator[list[str]]:
+    """Drivers split their options at spaces, so such a folder is reached through a link."""
+    awkward = [folder for folder in folders if not re.fullmatch(r"[\w/.+-]*", folder, re.ASCII)]
+    if not awkward:
+        yield [f"-I {folder}" for folder in folders]
+        return
+    with tempfile.TemporaryDirectory() as scratch:
+        links = {folder: os.path.join(scratch, str(n)) for n, folder in enumerate(awkward)}
+        for folder, link in links.items():
+            os.symlink(folder, link)
+        yield [f"-I {links.get(folder, folder)}" for folder in folders]
+
+
+def _layout(signature: Signature) -> list[Any]:
+    parameters = signature.parameters
+    types = [(each.kind, each.type.size, each.type.scalar, each.type.lanes) for each in parameters]
+    return [signature.required_local_size, *types]
+
+
+class Builder:
+    """Builds one source for one device."""
+
+    def __init__(self, context: Any, device: Any, source: Source) -> None:
+        self._context = context
+        self._device = device
+        self._source = source
+        version = re.match(r"OpenCL (\d+)\.(\d)", device.version)
+        settled = [("__OPENCL_VERSION__", f"{version[1]}{version[2]}0")] if version else []
+        self._macros = (*settled, *((name, "1") for name in device.extensions.split()))
+        platform = device.platform
+        self._target = (platform.version, device.name, device.driver_version, self._macros)
+        self._keeps_binaries = platform.name not in _CACHING_PLATFORMS
+        self._includes: list[str] = []
+        self._lasting = True
+        self._programs: dict[str, Any] = {}
+
+    def module(self) -> Module:
+        facts = json.loads(cached(self._source, ("analysis", *self._target), self._analyse))
+        self._includes, self._lasting = facts["includes"], facts["lasting"]
+        program = self.program(self._source.text)
+        shifted = functools.partial(self.program, facts["shifted_text"])
+        origin = Origin(self._source, self._macros)
+        functions: dict[str, Function] = {}
+        for signature in map(Signature.from_json, facts["signatures"]):
+            takes_offsets = signature.name in facts["shifted"]
+            function = OpenClFunction(
+                program, self._device, signature, shifted if takes_offsets else None
+            )
+            function.origin = origin
+            functions[signature.name] = function
+        return Module(functions, lambda: None)  # PyOpenCL releases its own objects
+
+    def _analyse(self) -> Built:
+        source = self._source
+        analysis = analyze(source, self._macros)
+        self._includes = list(analysis.includes)
+        self._lasting = analysis.certain or "include" not in source.text
+        try:
+            names = self.program(source.text).get_info(cl.program_info.KERNEL_NAMES).split(";")
+        except CompileError as error:
+            problems = "\n".join(analysis.errors) or _with_quotes(str(error), source)
+            raise CompileError(f"cannot compile {source.name}:\n{problems}") from None
+        signatures = analysis.signatures
+        shifted_text, shifted = with_offsets(source, analysis)
+        if not analysis.certain or signatures.keys() != set(filter(None, names)):
+            _log.info("clang may read %s otherwise than the driver; asking the driver", source.name)
+            actual = driver_signatures(self._device, self._with_argument_info)
+            agreed = {
+                n
+                for n in signatures.keys() & actual.keys()
+                if _layout(signatures[n]) == _layout(actual[n])
+            }
+            signatures = {name: (signatures if name in agreed else actual)[name] for name in actual}
+            shifted &= agreed
+        facts = {
+            "signatures": [signature.to_json() for signature in signatures.values()],
+            "shifted_text": shifted_text,
+            "shifted": sorted(shifted),
+            "includes": self._includes,
+            "lasting": self._lasting,
+        }
+        return Built(json.dumps(facts).encode(), self._includes, self._lasting)
+
+    def _with_argument_info(self, appendix: str) -> Any:
+        return self._from_text(self._source.text + appendix, "-cl-kernel-arg-info")
+
+    def program(self, text: str) -> Any:
+        if text not in self._programs:
+            self._programs[text] = (self._from_binary if self._keeps_binaries else self._from_text)(
+                text
+            )
+        return self._programs[text]
+
+    def _from_text(self, text: str, *extra: str) -> Any:
+        source = self._source
+        # Macros go into the text, where their values may hold spaces.
+        defines = "".join(f"#define {name} {value}\n" for name, value in source.defines)
+        whole = f"{defines}#line 1 {quote(os.fsencode(source.name))}\n{text}"
+        with _include_options(source.include_dirs) as includes:
+            options = [*source.options, *includes, *extra]
+            return build_program(self._context, self._device, whole, options)
+
+    def _from_binary(self, text: str) -> Any:
+        fresh = []
+
+        def build() -> Built:
+            fresh.append(self._from_text(text))
+            (binary,) = fresh[0].get_info(cl.program_info.BINARIES)
+            return Built(bytes(binary), self._includes, self._lasting)
+
+        binary = cached(self._source, ("binary", text, *self._target), build)
+        if fresh:
+            return fresh[0]
+        with suppress(cl.Error):
+            program = cl._cl._Program(self._context, [self._device], [binary])
+            program._build(options=b"", devices=[self._device])
+            return program
+        return self._from_text(text)
+
+
+def _with_quotes(log: str, source: Source) -> str:
+    """The driver's log, with each of the user's lines that it names quoted below."""
+    lines, report = source.text.split("\n"), []
+    for entry in log.splitlines():
+        report.append(entry)
+        found = re.search(re.escape(source.name) + r":(\d+):", entry)
+        if found and int(found[1]) <= len(lines):
+            report.append("    " + lines[int(found[1]) - 1].strip())
+    return "\n".join(report)
