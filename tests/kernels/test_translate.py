@@ -45,7 +45,8 @@ def test_local_pointers_structs_and_vectors_are_passed_as_opencl_lays_them_out()
         ("*p = oops;", "undeclared identifier 'oops'"),
         ("const sampler_t s = CLK_FILTER_NEAREST;", "'sampler_t' is not supported"),
         ("*p = ({ 1; });", "statement expression"),
-        ("switch (*p) { case 1 ... 3: break; }", "range of values"),
+        ("switch (*p) { case 1 ... 5000: break; }", "range of more than 1024 values"),
+        ("*p = p[1]++ ?: 2;", "without its middle operand"),
         ("*p = declared(1);", "'declared' is neither defined nor a built-in"),
         ('printf("%v2d", *p);', "no argument that suits '%v2d'"),
         ("*p = (*(global loose *)p).x;", "under-aligned type"),
@@ -82,6 +83,13 @@ def test_images_are_refused_by_name():
 def test_contraction_needs_the_users_leave(pragma, options, contracts):
     text = pragma + "\nkernel void k(global float *p) { p[0] = p[1] * p[2] + p[3]; }"
     assert (b"fma.rn" in compile_to_ptx(Source(text, options=options))) is contracts
+
+
+def test_a_misaligned_array_in_a_packed_struct_is_read_by_the_byte():
+    text = """struct __attribute__((packed)) tight { char c; int v[2]; };
+        kernel void k(global struct tight *p) { p[9].c = p->v[p->c] / 7; }"""
+    ptx = compile_to_ptx(Source(text))
+    assert b"ld.global.u8" in ptx and b"ld.global.u32" not in ptx
 
 
 def test_only_the_needed_prelude_is_emitted():

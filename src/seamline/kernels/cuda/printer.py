@@ -72,6 +72,8 @@ class CudaPrinter(Printer):
         return f"__align__({alignment})"  # NVRTC ignores the GNU attribute on a struct
 
     def layout(self, layout: dt.Layout) -> None:
+        if layout.fields and _is_flexible(layout.fields[-1].type):  # which NVRTC does not allow
+            layout = dt.Layout(layout.record, layout.fields[:-1])
         super().layout(layout)
         name, record = self.record_name(layout.record), layout.record
         same = f"sizeof({name}) == {record.size} && alignof({name}) == {record.alignment}"
@@ -155,9 +157,16 @@ class CudaPrinter(Printer):
         if isinstance(node.type, dt.Vector) and (code := self._vector(node, node.type)):
             return code
         match node:
+            case s.Index(dt.Scalar(), s.Cast(_, s.Member(dt.Array()) as row), index) if (
+                self._is_misaligned(row) and not self._is_volatile(row)
+            ):
+                elements = f"sl_packed<{self.declarator(node.type)}>"
+                return Code(f"(({elements} *)({self._address(row)}))[{self.text(index)}].value")
             case s.Member(dt.Vector() | dt.Array() | dt.Record()) if self._is_misaligned(node):
                 # NVRTC forgets the packing when it reaches inside such a field, and a GPU faults.
                 raise Untranslatable(f"the misaligned packed field '{node.field}' is not supported")
+            case s.Member(dt.Array(element) as type) if _is_flexible(type):
+                return self.cast(dt.Pointer(element), Code(f"({self._address(node)})"))
             case s.Builtin():
                 return self._builtin(node)
             case s.Call(_, function, arguments) if function in self._need_launch:
@@ -171,6 +180,16 @@ class CudaPrinter(Printer):
                 right = s.Cast(_BYTES, right) if _is_untyped(right) else right
                 moved = super().expression(s.Binary(_BYTES, operator, s.Cast(_BYTES, left), right))
                 return self.cast(type, moved)
+            case s.Assign(type, target, step, "+" | "-" as operator) if _is_untyped(target):
+                return self.cast(
+                    type, self._unread(s.Assign(_BYTES, _bytes(target), step, operator))
+                )
+            case s.Increment(type, operator, target, postfix) if _is_untyped(target):
+                stepped = s.Increment(_BYTES, operator, _bytes(target), postfix)
+                return self.cast(type, self._unread(stepped))
+            case s.Increment(dt.BOOL, operator, target, postfix):  # which C++ forbids
+                options = f"sl_step_bool, {'true' if postfix else 'false'}"
+                return Code(f"sl_update<{options}>({self._place(target)}, {operator[0]}1)")
             case s.Assign(dt.Record(), target, value) if self._is_volatile(target):
                 return Code(f"{self._place(target)}.set({self.text(value)})")
             case s.Swizzle(_, base, (lane,)):
@@ -261,6 +280,10 @@ class CudaPrinter(Printer):
     def _is_misaligned(self, node: s.Member) -> bool:
         return math.gcd(self._field(node).offset, node.base.type.size) % node.type.alignment != 0
 
+    def _address(self, node: s.Member) -> str:
+        record = self._unread(node.base).at(POSTFIX)
+        return f"(char *)&{record} + {self._field(node).offset}"
+
     def _field(self, node: s.Member) -> dt.Field:
         assert isinstance(node.base.type, dt.Record)
         return next(f for f in self.layouts[node.base.type].fields if f.name == node.field)
@@ -316,6 +339,17 @@ def _masked(count: s.Expression, shifted: dt.Type) -> s.Expression:
 def _is_untyped(node: s.Expression) -> bool:
     """Whether this is a `void *`, which drivers let count in bytes, and C++ does not."""
     return isinstance(node.type, dt.Pointer) and node.type.pointee == dt.VOID
+
+
+def _is_flexible(type: dt.Type) -> bool:
+    """Whether this is an array of no given length, which runs on past the end of its struct."""
+    return isinstance(type, dt.Array) and not type.length
+
+
+def _bytes(pointer: s.Expression) -> s.Expression:
+    """A `void *` variable, as a `char *` that can be assigned."""
+    address = s.AddressOf(dt.Pointer(pointer.type), pointer)
+    return s.Dereference(_BYTES, s.Cast(dt.Pointer(_BYTES), address))
 
 
 def _functions_needing_launch(unit: s.Unit) -> set[str]:

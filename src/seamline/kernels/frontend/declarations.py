@@ -19,6 +19,7 @@ from seamline.kernels.frontend.types import TypeTable, space_of
 from seamline.kernels.names import Namespace
 
 _STRICTEST_ALIGNMENT = 128  # that of a double16
+_LONGEST_CASE_RANGE = 1024  # each value becomes a label
 
 
 @dataclass(frozen=True, slots=True)
@@ -169,8 +170,8 @@ class _Statements:
                 case Kind.CASE, [label, marked]:
                     case = s.Case(self._expressions.constant(label), location=at)
                     return [case, *self._convert(marked)]
-                case Kind.CASE, _:
-                    raise Unsupported("a range of values in a 'case'")
+                case Kind.CASE, [first, last, marked]:
+                    return [*self._case_range(first, last, at), *self._convert(marked)]
                 case Kind.DEFAULT, [marked]:
                     return [s.Case(None, location=at), *self._convert(marked)]
                 case Kind.LABEL, [marked]:
@@ -198,6 +199,13 @@ class _Statements:
                 declared = _declaration(self._expressions, declaration, variable)
                 if variable.space is not dt.Space.CONSTANT:  # those have gone to the unit
                     yield declared
+
+    def _case_range(self, first: Cursor, last: Cursor, at: s.Location) -> list[s.Case]:
+        low, high = self._expressions.constant(first), self._expressions.constant(last)
+        if high.value - low.value >= _LONGEST_CASE_RANGE:
+            raise Unsupported(f"a 'case' with a range of more than {_LONGEST_CASE_RANGE} values")
+        values = range(int(low.value), int(high.value) + 1)
+        return [s.Case(s.Literal(low.type, value), location=at) for value in values]
 
     def _for(self, header: list[Cursor], body: Cursor, hinted: bool, at: s.Location) -> s.Loop:
         present: tuple[bool, ...] = (True, True, True)

@@ -14,6 +14,7 @@ from seamline.kernels.frontend.printed import Printed
 from seamline.kernels.frontend.types import TypeTable
 
 _LITERALS = (Kind.INTEGER, Kind.FLOATING, Kind.CHARACTER, Kind.BOOLEAN)
+_MAY_HAVE_EFFECTS = (s.Assign, s.Increment, s.Call, s.Builtin)
 
 
 class Scope(Protocol):
@@ -108,7 +109,7 @@ class Expressions:
         """An implicit conversion, a swizzle, or something rare such as `offsetof`."""
         children = cursor.children()
         if len(children) == 4:
-            raise Unsupported("'?:' without its middle operand")
+            return self._first_or_else(self._value_type(cursor), children[0], children[3])
         if len(children) != 1 or not children[0].is_expression:
             return self.constant(cursor)
         operand, type = self.convert(children[0]), self._value_type(cursor)
@@ -117,6 +118,13 @@ class Expressions:
         if isinstance(operand.type, dt.Vector):
             self.printed.pass_vector()
         return _cast(operand, type)
+
+    def _first_or_else(self, type: dt.Type, first: Cursor, second: Cursor) -> s.Conditional:
+        """`a ?: b`, as `a ? a : b`."""
+        test = self.convert(first)
+        if any(isinstance(node, _MAY_HAVE_EFFECTS) for node in s.walk(test)):
+            raise Unsupported("'?:' without its middle operand, after a call or an assignment,")
+        return s.Conditional(type, test, _cast(test, type), self.convert(second))
 
     def _swizzle(self, type: dt.Type, base: s.Expression) -> s.Swizzle:
         assert isinstance(base.type, dt.Vector)

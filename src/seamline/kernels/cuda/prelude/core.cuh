@@ -12,6 +12,9 @@ template <class T, int N> struct alignas(sizeof(T) * (N == 3 ? 4 : N)) sl_vector
     T s[N == 3 ? 4 : N];
 };
 
+// An element of an array in a packed struct.
+template <class T> struct sl_packed { T value __attribute__((packed, aligned(1))); };
+
 template <int Bytes> struct sl_bits_of_size;
 template <> struct sl_bits_of_size<1> { typedef unsigned char type; };
 template <> struct sl_bits_of_size<2> { typedef unsigned short type; };
@@ -106,3 +109,5 @@ sl_inline auto sl_update(Place place, Operand operand) {
     auto after = place.set(Operator(before, operand));
     return Postfix ? before : after;
 }
+
+sl_inline bool sl_step_bool(bool value, int step) { return value + step; }
