@@ -1,0 +1,116 @@
+"""Evaluates many expressions in one kernel on two devices, and lists where they disagree."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+from portable import edges
+from portable.edges import DTYPES, ROWS
+
+
+@dataclass(frozen=True)
+class Case:
+    """An expression in x, y and z. If it takes `&r`, what it leaves there counts as its value.
+
+    Results that are not looked at can go to `spare` and `spare_int`.
+    """
+
+    expression: str
+    result: str
+    operands: tuple[str, ...]
+    lanes: int = 1
+    ulps: float = 0
+    slack: Callable | None = None  # an absolute error, allowed where terms may cancel
+    defined: Callable | None = None  # which operands the specification gives a result for
+    specified: Callable | None = None  # amends the reference's results, where it is wrong
+    signed_zeros: bool = True
+
+    @property
+    def suffix(self):
+        return str(self.lanes) if self.lanes > 1 else ""
+
+    def columns(self):
+        columns = edges.operands(self.operands)
+        keep = self.defined(*columns) if self.defined else slice(None)
+        return [np.resize(column[keep], ROWS * self.lanes) for column in columns]
+
+    def load(self, type, offset):
+        if type == "half":
+            return f"float{self.suffix}", f"vload_half{self.suffix}(i, (global half *)({offset}))"
+        pointer = f"(global {type} *)({offset})"
+        value = f"vload{self.lanes}(i, {pointer})" if self.suffix else f"({pointer})[i]"
+        return type + self.suffix, value
+
+    def statements(self, sources, target):
+        lines = []
+        for name, type, source in zip("xyz", self.operands, sources, strict=False):
+            declared, value = self.load(type, f"in + {source}")
+            lines.append(f"{declared} {name} = {value};")
+        pointer = f"(global {self.result} *)(out + {target})"
+        if self.result == "half":
+            return [*lines, f"{self.expression}(x, i, {pointer});"]
+        variables = f"{self.result}{self.suffix} r, spare; int{self.suffix} spare_int;"
+        assignment = self.expression if "&r" in self.expression else f"r = {self.expression}"
+        store = f"vstore{self.lanes}(r, i, {pointer});" if self.suffix else f"({pointer})[i] = r;"
+        return [*lines, variables, f"{assignment};", store]
+
+
+@np.errstate(all="ignore")
+def disagreements(cases, reference, device):
+    columns = [case.columns() for case in cases]
+    data, blocks, targets = bytearray(), [], [0]
+    for case, operands in zip(cases, columns, strict=True):
+        sources = []
+        for column in operands:
+            sources.append(len(data))
+            data += column.tobytes()
+        blocks.append("{ " + " ".join(case.statements(sources, targets[-1])) + " }")
+        targets.append(targets[-1] + ROWS * case.lanes * DTYPES[case.result].itemsize)
+    expected, actual = (
+        np.split(_run(each, blocks, data, targets[-1]), targets[1:-1])
+        for each in (reference, device)
+    )
+    found = map(_compare, cases, columns, expected, actual)
+    return [report for report in found if report]
+
+
+def _run(device, blocks, data, nbytes):
+    # Compilers take much less time over many small functions than over one large one.
+    parameters = "global uchar *out, global uchar *in, size_t i"
+    lines = ["#pragma OPENCL FP_CONTRACT OFF"]
+    for n, block in enumerate(blocks):
+        lines.append(f"__attribute__((noinline)) void case{n}({parameters}) {block}")
+    lines.append("kernel void evaluate(global uchar *out, global uchar *in) {")
+    lines += [f"case{n}(out, in, get_global_id(0));" for n in range(len(blocks))]
+    program = device.compile("\n".join([*lines, "}"]))
+    out = device.zeros(nbytes, np.uint8)
+    program.evaluate(out, device.array(np.frombuffer(data, "u1")), global_size=ROWS, local_size=1)
+    return out.read()
+
+
+def _compare(case, operands, expected, actual):
+    dtype = DTYPES[case.result]
+    expected, actual = expected.view(dtype), actual.view(dtype)
+    if case.specified:
+        expected = case.specified(expected, *operands).astype(dtype)
+    agree = expected == actual
+    if dtype.kind == "f":
+        if case.signed_zeros:
+            agree &= np.signbit(expected) == np.signbit(actual)
+        agree |= np.isnan(expected) & np.isnan(actual)
+        error = np.abs(expected - actual)
+        if case.ulps:
+            # One more, since the reference is rounded too. Past the largest float there is no gap.
+            size = np.minimum(np.abs(expected), np.finfo(dtype).max * dtype.type(0.75))
+            agree |= (error > 0) & (error <= (case.ulps + 1) * np.spacing(size))
+        if case.slack:
+            agree |= error <= case.slack(*operands)
+    if agree.all():
+        return None
+    examples = dict.fromkeys(
+        f"({', '.join(str(column[row]) for column in operands)}) gives {actual[row]!s}, "
+        f"not {expected[row]!s}"
+        for row in np.flatnonzero(~agree)
+    )
+    types = ", ".join(type + case.suffix for type in case.operands)
+    return f"{case.expression} of {types}, {len(examples)} times: {'; '.join(list(examples)[:4])}"
