@@ -33,6 +33,8 @@ def install() -> None:
 def export_environment() -> None:
     """Make the processes that this one starts use the simulator."""
     os.environ["CUDA_SIMULATOR_PROGRAMS"] = str(build.programs_folder())
+    # A cached image loads only while its program is stored, so the two are removed together.
+    os.environ.setdefault("SEAMLINE_CACHE_DIR", str(build.programs_folder() / "cache"))
     os.environ["CUDA_SIMULATOR_TOOLCHAIN"] = str(build.toolchain_folder())
     _prepend("LD_LIBRARY_PATH", build.driver_folder())
     _prepend("PYTHONPATH", build.SOURCES / "startup")

@@ -26,6 +26,7 @@ _OPTION = re.compile(
     re.DOTALL,
 )
 _INCLUDE = re.compile(r'^([ \t]*#[ \t]*include[ \t]*)["<]([^">\n]+)[">]', re.MULTILINE)
+_BRACES = r"""(?:\bnamespace\s+([\w:]+)\s*)?\{|\}|"(?:\\.|[^"\\\n])*"|'\\?.[']"""
 _DYNAMIC_SHARED = re.compile(
     r"\b(?:extern\b([^;{}]*?)\b__shared__|__shared__\s+extern)\b([^;\[]*?)(\w+)\s*\[\s*\]([^;]*);"
 )
@@ -41,12 +42,13 @@ class Source:
 def store(source: Source, options: list[str], ptx: bytes, cubin: bytes) -> None:
     listing = ptx.decode(errors="replace")
     kernels, target = ptx_reader.kernels(listing), ptx_reader.target(listing)
+    text = _lower_shared_memory(_preprocess(source, options, target))
     unit = "\n".join(
         [
             f"// target {target}",
             *map(_manifest_line, kernels),
-            _lower_shared_memory(_preprocess(source, options, target)),
-            _entry_table(kernels, ptx_reader.variables(listing)),
+            text,
+            _entry_table(kernels, ptx_reader.variables(listing), text),
         ]
     )
     folder = Path(os.environ["CUDA_SIMULATOR_PROGRAMS"])
@@ -109,8 +111,8 @@ def _lower_shared_memory(text: str) -> str:
     return re.sub(r"\b__shared__\b", "thread_local", text)
 
 
-def _entry_table(kernels: list[ptx_reader.Kernel], variables: list[str]) -> str:
-    kernel_rows = "".join(f"::sim::describe({_address_of(k.name)}),\n" for k in kernels)
+def _entry_table(kernels: list[ptx_reader.Kernel], variables: list[str], text: str) -> str:
+    kernel_rows = "".join(f"::sim::describe({_address_of(k.name, text)}),\n" for k in kernels)
     variable_rows = "".join(f'{{"{name}", &::{name}, sizeof ::{name}}},\n' for name in variables)
     return f"""#line 1 "<the simulator's entry table>"
 extern "C" [[gnu::visibility("default")]]
@@ -123,10 +125,23 @@ extern "C" [[gnu::visibility("default")]]
 """
 
 
-def _address_of(symbol: str) -> str:
+def _scope_of(name: str, text: str) -> str:
+    """The namespaces around an extern "C" kernel, which its symbol leaves out."""
+    scopes: list[str] = []
+    for found in re.finditer(rf"{_BRACES}|\bvoid\s+{re.escape(name)}\s*\(", text):
+        if found[0].endswith("("):
+            return "".join(scopes)
+        if found[0].endswith("{"):
+            scopes.append(f"{found[1]}::" if found[1] else "")
+        elif found[0] == "}":
+            del scopes[-1:]
+    return ""
+
+
+def _address_of(symbol: str, text: str) -> str:
     """A C++ expression for a kernel. Its demangled name spells out overloads and templates."""
     if not symbol.startswith("_Z"):
-        return f"&::{symbol}"
+        return f"&::{_scope_of(symbol, text)}{symbol}"
     declaration = _demangle(symbol).replace("(anonymous namespace)::", "").removeprefix("void ")
     start = len(declaration) - 1
     while declaration.count("(", start) != declaration.count(")", start):

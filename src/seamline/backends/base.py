@@ -13,7 +13,8 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeAlias
 
-from seamline.errors import ArgumentError
+from seamline.errors import ArgumentError, CompileError
+from seamline.kernels.binary import Binary, is_binary
 from seamline.kernels.origin import Origin
 from seamline.kernels.signature import Signature
 from seamline.kernels.source import Source
@@ -109,6 +110,7 @@ class Function(ABC):
 class Module(NamedTuple):
     functions: dict[str, Function]
     release: Callable[[], None]
+    instantiate: Callable[[str], Module] | None = None  # builds a template's instance, by name
 
 
 class Executable(ABC):
@@ -171,3 +173,19 @@ class Backend(ABC):
     @abstractmethod
     def compile(self, source: Source) -> Module:
         """Builds OpenCL C. Needs no lock. Raises `CompileError`."""
+
+    def compile_native(self, source: Source) -> Module:
+        """As `compile`, for CUDA C++."""
+        raise CompileError(
+            f"{source.name} is CUDA C++, which cannot run on OpenCL; choose a CUDA device, "
+            "or write the kernels in OpenCL C, which runs on both"
+        )
+
+    def load(self, data: bytes, name: str) -> Module:
+        """As `compile`, for a built file. Without CUDA, only the OpenCL C in it is of use."""
+        if is_binary(data) and (source := Binary.from_bytes(data, name).opencl):
+            return self.compile(source)
+        raise CompileError(
+            f"cannot load {name} on OpenCL, which opens only what `seamline build` made from "
+            "OpenCL C; CUDA C++, PTX, CUBIN and fatbin files need a CUDA device"
+        )

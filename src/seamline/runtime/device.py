@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from seamline.backends.base import Adapter, Framework, Function, Op
+from seamline.errors import CompileError
 from seamline.kernels.loading import load_source
 from seamline.kernels.signature import Access
 from seamline.location import bad_argument
@@ -158,11 +159,28 @@ class Device:
         include_dirs: Iterable[str | os.PathLike[str]] = (),
         options: str | Iterable[str] = (),
     ) -> Program:
-        """Builds OpenCL C, given as text or as a `pathlib.Path`."""
-        if language is not None and str(language).lower() != "opencl":
-            raise bad_argument("compile", f"unknown language {language!r}; use 'opencl'")
+        """Builds text or a `pathlib.Path`: OpenCL C, or CUDA C++ if so named or in a .cu file."""
         loaded = load_source(source, defines, include_dirs, options)
-        return Program(self, self._engine.backend.compile(loaded))
+        if language is None:
+            language = "cuda" if loaded.name.lower().endswith(".cu") else "opencl"
+        backend = self._engine.backend
+        builders = {"opencl": backend.compile, "cuda": backend.compile_native}
+        if (build := builders.get(str(language).lower())) is None:
+            raise bad_argument("compile", f"unknown language {language!r}; use 'opencl' or 'cuda'")
+        return Program(self, build(loaded))
+
+    def load(self, file: str | os.PathLike[str] | bytes | bytearray | memoryview) -> Program:
+        """Opens what `seamline build` wrote, or PTX, a CUBIN or a fatbin: a path, or its bytes."""
+        if isinstance(file, bytes | bytearray | memoryview):
+            return Program(self, self._engine.backend.load(bytes(file), "<bytes>"))
+        if not isinstance(file, str | os.PathLike) or "\n" in str(file):
+            raise bad_argument("load", f"it takes a path or bytes, not {describe(file)}")
+        try:
+            with open(file, "rb") as opened:
+                data = opened.read()
+        except OSError as error:
+            raise CompileError(f"cannot read {file}: {error.strerror}") from None
+        return Program(self, self._engine.backend.load(data, os.fspath(file)))
 
     def _issue(
         self,

@@ -14,6 +14,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from seamline.errors import ArgumentError
+from seamline.kernels.native.untyped import is_untyped
 from seamline.kernels.signature import ValueType
 from seamline.plan.views import DType
 from seamline.symbolic.arrays import Placeholder, refuse
@@ -90,9 +91,28 @@ def _lanes_of(dtype: DType) -> set[DType]:
     return {np.dtype(f"f{dtype.itemsize // 2}") if dtype.kind == "c" else dtype.base}
 
 
+def _untyped_packer(size: int) -> Packer:
+    """A Python number has no width, and 1 and 1.0 differ in their bits, so nothing is converted."""
+    names = {1: "int8", 2: "int16", 4: "int32 or np.float32", 8: "int64 or np.float64"}
+    example = f"np.{names[size]}" if size in names else "one of a structured dtype"
+
+    def pack(value: Any) -> bytes:
+        is_scalar = isinstance(value, np.generic | np.ndarray) and not value.ndim
+        if is_scalar and value.nbytes == size and value.dtype.isnative and value.dtype != object:
+            return bytes(value.tobytes())
+        raise ArgumentError(
+            f"only its size is known, so it takes a NumPy scalar of {size} bytes in the kernel's "
+            f"own type, such as {example}, not {describe(value)}"
+        )
+
+    return pack
+
+
 @functools.cache
 def value_packer(wanted: ValueType) -> Packer:
     """For a parameter that is passed by value."""
+    if is_untyped(wanted):
+        return _untyped_packer(wanted.size)
     if wanted.scalar and wanted.lanes == 1:
         return element_packer(np.dtype(wanted.scalar))
     lane = np.dtype(wanted.scalar) if wanted.scalar else None

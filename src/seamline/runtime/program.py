@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import copy
 import weakref
-from collections.abc import Mapping
-from types import MappingProxyType
+from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, Any
 
 from seamline.backends.base import Function, Module
 from seamline.errors import ArgumentError
+from seamline.kernels.native import untyped
 from seamline.kernels.signature import LOCAL_ALIGNMENT, Access, Parameter, ParameterKind
 from seamline.location import bad_argument
 from seamline.plan.commands import CommandKind, Geometry
@@ -157,6 +158,28 @@ class Kernel:
             lift(_aligned_shift, shift, buffer._offset, alignment, command=port.label)
 
 
+class _UntypedKernel(Kernel):
+    """A kernel of which only the parameters' sizes are known. Buffers show which are pointers."""
+
+    def __init__(self, device: Device, function: Function) -> None:
+        super().__init__(device, function)
+        self._variants: dict[tuple[bool, ...], Kernel] = {}
+
+    def __call__(self, *args: Any, **sizes: Any) -> None:
+        parameters = self._function.signature.parameters
+        are_pointers = tuple(
+            type(argument) in (Buffer, Narrowed) and parameter.type.size == untyped.POINTER_SIZE
+            for parameter, argument in zip(parameters, args, strict=False)
+        )
+        if len(args) != len(parameters):
+            super().__call__(*args, **sizes)  # raises
+        if are_pointers not in self._variants:
+            function = copy.copy(self._function)
+            function.signature = untyped.with_pointers(function.signature, are_pointers)
+            self._variants[are_pointers] = Kernel(self._device, function)
+        self._variants[are_pointers](*args, **sizes)
+
+
 def _local_bytes(port: _Port, argument: Any) -> int:
     if type(argument) is not Local:
         problem = f"a local pointer takes sl.local(nbytes), not {describe(argument)}"
@@ -180,21 +203,77 @@ def keep_while_used(device: Device, module: Module) -> dict[str, Function]:
     return module.functions
 
 
+def _kernel(device: Device, function: Function) -> Kernel:
+    has_types = not any(untyped.is_untyped(each.type) for each in function.signature.parameters)
+    return Kernel(device, function) if has_types else _UntypedKernel(device, function)
+
+
+def _unspaced(name: str) -> str:
+    return "".join(name.split())
+
+
+class _Kernels(Mapping[str, Kernel]):
+    """A program's kernels by name. Looking up a template's instance builds it."""
+
+    def __init__(self, device: Device, module: Module) -> None:
+        self._device = device
+        self._instantiate = module.instantiate
+        functions = keep_while_used(device, module)
+        self._built = {name: _kernel(device, function) for name, function in functions.items()}
+
+    def _find(self, name: object) -> Kernel | None:
+        if not isinstance(name, str):
+            return None
+        alike = (each for known, each in self.copy().items() if _unspaced(known) == _unspaced(name))
+        return self._built.get(name) or next(alike, None)
+
+    def __getitem__(self, name: str) -> Kernel:
+        if kernel := self._find(name):
+            return kernel
+        if self._instantiate is None or "<" not in str(name):
+            raise KeyError(self.lacks(name))
+        function = keep_while_used(self._device, self._instantiate(name))[name]
+        return self._built.setdefault(name, _kernel(self._device, function))
+
+    def __contains__(self, name: object) -> bool:
+        return self._find(name) is not None
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.copy())
+
+    def __len__(self) -> int:
+        return len(self._built)
+
+    def __repr__(self) -> str:
+        return repr(self._built)
+
+    def copy(self) -> dict[str, Kernel]:
+        return self._built.copy()
+
+    def lacks(self, name: str) -> str:
+        message = (
+            f"this program has no kernel '{name}'; its kernels are: {', '.join(self) or 'none'}"
+        )
+        if self._instantiate and "<" not in str(name):
+            message += f'. A template needs its arguments, as in kernels["{name}<float>"]'
+        return message
+
+
 class Program:
     """Compiled kernels. Each is an attribute, and an entry of `kernels`."""
 
     def __init__(self, device: Device, module: Module) -> None:
-        functions = keep_while_used(device, module)
-        self._kernels = {name: Kernel(device, function) for name, function in functions.items()}
+        self._kernels = _Kernels(device, module)
         vars(self).update({**self._kernels, **vars(self)})
 
     @property
     def kernels(self) -> Mapping[str, Kernel]:
-        return MappingProxyType(self._kernels)
+        """By name, such as `physics::step`. `kernels["scale<float>"]` instantiates a template."""
+        return self._kernels
 
     def __getattr__(self, name: str) -> Kernel:
-        known = ", ".join(vars(self).get("_kernels", ())) or "none"
-        raise AttributeError(f"this program has no kernel '{name}'; its kernels are: {known}")
+        kernels = vars(self).get("_kernels")  # absent while `copy` builds an instance
+        raise AttributeError(name if kernels is None else kernels.lacks(name))
 
     def __repr__(self) -> str:
         return f"<Program with kernels {', '.join(self._kernels)}>"

@@ -3,21 +3,30 @@
 from __future__ import annotations
 
 import ctypes
-from functools import partial
+import os
+from collections.abc import Callable, Mapping
+from contextlib import ExitStack
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 from cuda.bindings import driver as cu
 
 from seamline.backends.base import Backend, Function, Memory, Module, Queue
-from seamline.backends.cuda import compiler
+from seamline.backends.cuda import compiler, images, native, portable
 from seamline.backends.cuda.api import Context, call
 from seamline.backends.cuda.kernels import CudaFunction
 from seamline.backends.cuda.marks import EventPool
 from seamline.backends.cuda.queue import CudaQueue
 from seamline.errors import OutOfMemory
-from seamline.kernels import translate
-from seamline.kernels.analysis import analyze
+from seamline.kernels import syntax, translate
+from seamline.kernels.analysis import Analysis, analyze
+from seamline.kernels.binary import Binary, Entry, is_binary
+from seamline.kernels.cache import Built, cached
+from seamline.kernels.native import untyped
+from seamline.kernels.native.includes import Snapshot, take_snapshot
+from seamline.kernels.origin import Origin
+from seamline.kernels.signature import Signature
 from seamline.kernels.source import Source
 
 
@@ -51,21 +60,82 @@ class CudaBackend(Backend):
         memory.handle = memory.host = None
 
     def compile(self, source: Source) -> Module:
-        analysis = analyze(source, translate.MACROS)
-        text = translate.to_cuda(source, analysis)
-        image = compiler.to_cubin(
-            text, source.name, self._architecture, translate.nvrtc_options(source)
-        )
-        with self.context:
-            module = call(cu.cuModuleLoadData, image)
-            functions: dict[str, Function] = {}
-            for name, signature in analysis.signatures.items():
-                handle = call(cu.cuModuleGetFunction, module, translate.cuda_symbol(name).encode())
-                functions[name] = CudaFunction(
-                    handle, self.context.device, signature, portable=True
-                )
+        def build() -> Built:
+            analysis = analyze(source, translate.MACROS)
+            binary = portable.build(source, analysis, self._architecture)
+            return Built(binary.to_bytes(), analysis.includes, "__has_include" not in source.text)
+
+        module = self._cached(source, ("portable",), build)
+        origin = Origin(source, translate.MACROS)
+        for function in module.functions.values():
+            function.origin = origin
+        return module
+
+    def compile_unit(
+        self, unit: syntax.Unit, signatures: Mapping[str, Signature], source: Source
+    ) -> Module:
+        """Builds kernels that the core has generated, under the options of `source`."""
+        text = translate.to_cuda(source, Analysis(dict(signatures), (), True, (), unit))
+
+        def build() -> Built:
+            binary = portable.build_translated(text, signatures, source, self._architecture)
+            return Built(binary.to_bytes())
+
+        return self._cached(Source(text, options=source.options), ("unit", signatures), build)
+
+    def compile_native(self, source: Source) -> Module:
+        snapshot = take_snapshot(source)
+        module = self._compile_snapshot(snapshot)
+        return module._replace(instantiate=partial(self._compile_snapshot, snapshot))
+
+    def _compile_snapshot(self, snapshot: Snapshot, *instances: str) -> Module:
+        def build() -> Built:
+            binary = native.build(snapshot, self._architecture, instances)
+            return Built(binary.to_bytes(), lasting=snapshot.complete)
+
+        toolkit = [(folder, os.path.getmtime(folder)) for folder in compiler.header_folders()]
+        return self._cached(snapshot.source, ("native", snapshot, instances, toolkit), build)
+
+    def _cached(
+        self, source: Source, key: tuple[object, ...], build: Callable[[], Built]
+    ) -> Module:
+        return self.load(cached(source, (*self._target, *key), build), source.name)
+
+    @cached_property
+    def _target(self) -> tuple[object, ...]:
+        driver = call(cu.cuDriverGetVersion)
+        return "cuda", self._architecture, driver, compiler.version(), _libclang_version()
+
+    def load(self, data: bytes, name: str) -> Module:
+        binary = Binary.from_bytes(data, name) if is_binary(data) else None
+        image, built_for = (binary.image, binary.architecture) if binary else (data, None)
+        images.check(image, name)
+        with self.context, ExitStack() as on_failure:
+            module = images.load(image, name, self._architecture, built_for)
+            on_failure.callback(cu.cuModuleUnload, module)
+            entries = binary.entries if binary else images.entries(module)
+            functions = {
+                kernel: self._function(module, kernel, entry, bool(binary and binary.portable))
+                for kernel, entry in entries.items()
+            }
+            on_failure.pop_all()
         return Module(functions, partial(self._unload, module))
+
+    def _function(self, module: Any, name: str, entry: Entry, is_portable: bool) -> Function:
+        handle = call(cu.cuModuleGetFunction, module, entry.symbol.encode())
+        signature = entry.signature or untyped.from_sizes(name, images.parameter_sizes(handle))
+        return CudaFunction(handle, self.context.device, signature, is_portable)
 
     def _unload(self, module: Any) -> None:
         with self.context:
             call(cu.cuModuleUnload, module)
+
+
+def _libclang_version() -> str | None:
+    """From the package's metadata, since a warm compile must not load the library."""
+    from importlib import metadata
+
+    try:
+        return metadata.version("libclang")
+    except metadata.PackageNotFoundError:
+        return None

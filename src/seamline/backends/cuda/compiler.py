@@ -2,11 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import functools
+import os
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
 
+from cuda import pathfinder
 from cuda.bindings import nvrtc
 
 from seamline.errors import CompileError, NoDeviceError
+
+
+class Output(NamedTuple):
+    cubin: bytes  # loads on every driver of its major release; PTX would need a new enough one
+    ptx: str
+    symbols: dict[str, str]  # of the name expressions
 
 
 def version() -> tuple[int, int]:
@@ -19,20 +29,58 @@ def version() -> tuple[int, int]:
     return major, minor
 
 
-def to_cubin(text: str, name: str, architecture: str, options: Sequence[str]) -> bytes:
-    """A CUBIN loads on every driver of its major release; PTX would need a new enough one."""
-    status, program = nvrtc.nvrtcCreateProgram(text.encode(), name.encode(), 0, [], [])
+def check_architecture(architecture: str) -> None:
+    version()
+    known = [f"sm_{number}" for number in nvrtc.nvrtcGetSupportedArchs()[1]]
+    if architecture.rstrip("af") not in known:
+        raise CompileError(f"unknown architecture {architecture!r}; NVRTC has {', '.join(known)}")
+
+
+@functools.cache
+def header_folders() -> tuple[str, ...]:
+    """Where CUDA's own headers are, from wheels or a toolkit. There may be none."""
+    find = getattr(pathfinder, "find_nvidia_header_directory", lambda _: None)  # since 1.3
+    return tuple(dict.fromkeys(filter(None, map(find, ("cudart", "cccl", "nvcc")))))
+
+
+def run(
+    text: bytes,
+    name: str,
+    architecture: str,
+    options: Sequence[str],
+    headers: Mapping[str, bytes] | None = None,
+    expressions: Sequence[str] = (),
+) -> Output:
+    """Compiles `text`. A `compute_` architecture is quicker, and gives no CUBIN."""
+    headers = headers or {}
+    status, program = nvrtc.nvrtcCreateProgram(
+        text, os.fsencode(name), len(headers), [*headers.values()], [*map(os.fsencode, headers)]
+    )
     if status:
-        raise CompileError(f"{name}: {status.name}")
+        raise CompileError(f"cannot compile {name} for CUDA: {status.name}")
     try:
-        flags = [flag.encode() for flag in (f"--gpu-architecture={architecture}", *options)]
+        for expression in expressions:
+            nvrtc.nvrtcAddNameExpression(program, expression.encode())
+        flags = [os.fsencode(flag) for flag in (f"--gpu-architecture={architecture}", *options)]
         (status,) = nvrtc.nvrtcCompileProgram(program, len(flags), flags)
         if status:
-            log = bytearray(nvrtc.nvrtcGetProgramLogSize(program)[1])
-            nvrtc.nvrtcGetProgramLog(program, log)
-            raise CompileError(log.rstrip(b"\0").decode(errors="replace").strip() or status.name)
-        cubin = bytearray(nvrtc.nvrtcGetCUBINSize(program)[1])
-        nvrtc.nvrtcGetCUBIN(program, cubin)
-        return bytes(cubin)
+            log = _text(program, "ProgramLog").strip() or status.name
+            raise CompileError(f"cannot compile {name} for CUDA:\n{log}")
+        symbols = {
+            expression: nvrtc.nvrtcGetLoweredName(program, expression.encode())[1].decode()
+            for expression in expressions
+        }
+        return Output(_product(program, "CUBIN"), _text(program, "PTX"), symbols)
     finally:
         nvrtc.nvrtcDestroyProgram(program)
+
+
+def _product(program: Any, kind: str) -> bytes:
+    product = bytearray(getattr(nvrtc, f"nvrtcGet{kind}Size")(program)[1] or 0)
+    if product:
+        getattr(nvrtc, f"nvrtcGet{kind}")(program, product)
+    return bytes(product)
+
+
+def _text(program: Any, kind: str) -> str:
+    return _product(program, kind).rstrip(b"\0").decode(errors="replace")

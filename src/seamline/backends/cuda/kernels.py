@@ -87,7 +87,6 @@ class CudaFunction(Function):
         self.signature = signature
         self._portable = portable
         self._may_pad = portable and not signature.uses_groups
-        self._kinds = [parameter.kind for parameter in signature.parameters]
         get = functools.partial(call, cu.cuFuncGetAttribute)
         self.max_group_size = get(_Attribute.CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK, handle)
         static = get(_Attribute.CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES, handle)
@@ -106,7 +105,8 @@ class CudaFunction(Function):
             call(cu.cuFuncSetAttribute, self.handle, key, self.max_local_bytes)
             self._granted = self.max_local_bytes
         parts, local_bytes = [], 0
-        for kind, operand in zip(self._kinds, operands[1:]):  # noqa: B905
+        for parameter, operand in zip(self.signature.parameters, operands[1:]):  # noqa: B905
+            kind = parameter.kind
             if kind is ParameterKind.POINTER:
                 parts.append(_ADDRESS(operand[0].handle + operand[1]))
             elif kind is ParameterKind.VALUE:

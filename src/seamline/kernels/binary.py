@@ -1,0 +1,90 @@
+"""Compiled kernels with their signatures, and the file format that `seamline build` writes.
+
+Every version of the format must stay readable. docs/cuda-kernels.md specifies it.
+"""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import struct
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from seamline.errors import CompileError
+from seamline.kernels.signature import Signature
+from seamline.kernels.source import Source
+
+MAGIC = b"\x89SEAMLINE\r\n\n"
+VERSION = 1
+_PREAMBLE = struct.Struct("<12sIQQ32s")  # magic, version, the two lengths, SHA-256
+
+
+class Entry(NamedTuple):
+    symbol: str
+    signature: Signature | None  # None if only the driver can tell, and then only sizes
+
+
+@dataclass(frozen=True, slots=True)
+class Binary:
+    architecture: str
+    image: bytes  # a CUBIN
+    entries: dict[str, Entry]  # by the name that the user knows
+    portable: bool  # translated from OpenCL C, and launched as `translate` describes
+    opencl: Source | None = None  # the same kernels, with no includes or macros left
+
+    def to_bytes(self) -> bytes:
+        fields = {
+            "architecture": self.architecture,
+            "language": "opencl" if self.portable else "cuda",
+            "kernels": [
+                {"name": name, "symbol": symbol, "signature": signature and signature.to_json()}
+                for name, (symbol, signature) in self.entries.items()
+            ],
+            "opencl": self.opencl and {"text": self.opencl.text, "options": self.opencl.options},
+        }
+        header = json.dumps(fields).encode()
+        body = header + self.image
+        checksum = hashlib.sha256(body).digest()
+        return _PREAMBLE.pack(MAGIC, VERSION, len(header), len(self.image), checksum) + body
+
+    @staticmethod
+    def from_bytes(data: bytes, name: str) -> Binary:
+        if not is_binary(data):
+            raise CompileError(f"{name} was not written by `seamline build`")
+        if len(data) < _PREAMBLE.size:
+            raise CompileError(f"{name} is truncated; copy or build it again")
+        _, version, header_size, image_size, checksum = _PREAMBLE.unpack_from(data)
+        if version > VERSION:
+            raise CompileError(
+                f"{name} has format version {version}, and this Seamline reads up to {VERSION}; "
+                "upgrade Seamline, or build the file again"
+            )
+        body = data[_PREAMBLE.size :]
+        if len(body) < header_size + image_size:
+            raise CompileError(f"{name} is truncated; copy or build it again")
+        damaged = CompileError(f"{name} is damaged; copy or build it again")
+        well_formed = version and len(body) == header_size + image_size
+        if not well_formed or hashlib.sha256(body).digest() != checksum:
+            raise damaged
+        try:
+            return _from_fields(json.loads(body[:header_size]), body[header_size:], name)
+        except (KeyError, TypeError, ValueError):
+            raise damaged from None
+
+
+def is_binary(data: bytes) -> bool:
+    """Whether `data` starts like a built file, however little of it there is."""
+    return bool(data) and MAGIC.startswith(data[: len(MAGIC)])
+
+
+def _from_fields(fields: dict[str, Any], image: bytes, name: str) -> Binary:
+    entries = {
+        kernel["name"]: Entry(
+            kernel["symbol"], kernel["signature"] and Signature.from_json(kernel["signature"])
+        )
+        for kernel in fields["kernels"]
+    }
+    opencl = fields["opencl"]
+    source = opencl and Source(opencl["text"], name, options=tuple(opencl["options"]))
+    return Binary(fields["architecture"], image, entries, fields["language"] == "opencl", source)

@@ -1,0 +1,1 @@
+"""What can be learnt about CUDA C++ and its kernels without importing CUDA."""

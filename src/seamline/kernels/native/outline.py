@@ -1,0 +1,55 @@
+"""Finds the names that symbols omit: of parameters, and of an `extern "C"` kernel's namespace.
+
+clang reads the source as plain C++ without CUDA's headers, and its errors are ignored. Types never
+come from here, so the worst that a misreading costs is a name.
+"""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from contextlib import closing
+
+from seamline.kernels.frontend.libclang import Cursor, Kind, TranslationUnit
+from seamline.kernels.native.includes import Snapshot
+
+_UNEXPOSED, _NAMESPACE, _LINKAGE, _FUNCTION_TEMPLATE = 1, 22, 23, 30  # `CXCursorKind`
+_EMPTY_HEADERS = "/<seamline>"  # clang stops following includes at the first that is missing
+_KEYWORDS = (
+    *("global", "device", "host", "shared", "constant", "managed", "grid_constant"),
+    *("forceinline", "noinline"),
+)
+_ATTRIBUTES = ("launch_bounds", "align", "cluster_dims", "maxnreg")
+
+
+def outline(snapshot: Snapshot, architecture: str) -> dict[str, list[list[str]]]:
+    """For each qualified name, the parameter names of every function that has it."""
+    source = snapshot.source
+    number = "".join(filter(str.isdigit, architecture))
+    arguments = [
+        *("-x", "c++", "-std=c++20", "-nostdinc", "-ferror-limit=0", "-I", _EMPTY_HEADERS),
+        *("-D__CUDACC__", "-D__CUDACC_RTC__", f"-D__CUDA_ARCH__={number}0"),
+        *(f"-D__{keyword}__=" for keyword in _KEYWORDS),
+        *(f"-D__{attribute}__(...)=" for attribute in _ATTRIBUTES),
+        *(f"-D{name}={value}" for name, value in source.defines),
+        *(f"-I{folder}" for folder in source.include_dirs),
+    ]
+    files = {f"{_EMPTY_HEADERS}/{spelling}": b"\n" for spelling in snapshot.foreign}
+    files |= {**snapshot.headers, source.name: snapshot.text}
+    found = defaultdict(list)
+    with closing(TranslationUnit(source.name, arguments, files)) as unit:
+        for name, function in _functions(unit.declarations() if unit else [], ""):
+            children = function.children()
+            names = [child.spelling() for child in children if child.kind == Kind.PARAMETER]
+            if any(names) or not names:  # a prototype may name nothing
+                found[name].append(names)
+    return dict(found)
+
+
+def _functions(cursors: Iterable[Cursor], scope: str) -> Iterator[tuple[str, Cursor]]:
+    for cursor in cursors:
+        if cursor.kind in (Kind.FUNCTION, _FUNCTION_TEMPLATE):
+            yield scope + cursor.spelling(), cursor
+        elif cursor.kind in (_NAMESPACE, _LINKAGE, _UNEXPOSED):
+            name = cursor.spelling() if cursor.kind == _NAMESPACE else ""
+            yield from _functions(cursor.children(), f"{scope}{name}::" if name else scope)

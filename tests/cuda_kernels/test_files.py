@@ -1,0 +1,114 @@
+"""`seamline build`, and everything that `load` opens."""
+
+import struct
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import seamline as sl
+from seamline.backends.cuda import compiler
+from seamline.cli import main
+from seamline.kernels.binary import Binary
+from seamline.kernels.signature import Access
+
+VERSION_1 = Path(__file__).with_name("version-1.seamline")  # never to be rebuilt
+NATIVE = "template <class T> __global__ void add(T *x, T n) { x[threadIdx.x] += n; }"
+PLAIN = b"__global__ void add(float *x, float n) { x[threadIdx.x] += n; }"
+
+
+def architecture(device):
+    return "sm_{}{}".format(*(device.compute_capability or (9, 0)))
+
+
+def build(folder, name, text, *flags):
+    (folder / name).write_text(text)
+    return main(["build", str(folder / name), "-o", str(folder / "out"), *flags])
+
+
+def test_a_portable_file_runs_everywhere_without_its_sources(dev, tmp_path):
+    (tmp_path / "a.h").write_text("#define VALUE (BASE + 1)\n")
+    text = '#include "a.h"\nkernel void put(global int *x) { x[get_global_id(0)] = VALUE; }'
+    assert build(tmp_path, "k.cl", text, "--arch", architecture(dev), "-DBASE=4") == 0
+    (tmp_path / "a.h").unlink()
+    x = dev.zeros(3, "i4")
+    dev.load(tmp_path / "out").put(x, global_size=3)
+    assert x.read().tolist() == [5, 5, 5]
+
+
+def test_named_instances_keep_their_signatures(cuda, tmp_path):
+    assert build(tmp_path, "k.cu", NATIVE, "--arch", architecture(cuda), "-k", "add<float>") == 0
+    x = cuda.zeros(2, "f4")
+    cuda.load((tmp_path / "out").read_bytes()).kernels["add<float>"](x, 2, global_size=2)
+    assert x.read().tolist() == [2, 2]
+
+
+@pytest.mark.parametrize(
+    ("text", "arch", "message"),
+    [(NATIVE, "sm_90", "no kernels"), (NATIVE, "hopper", "sm_90"), ("oops", "sm_90", "oops")],
+)
+def test_a_failed_build_keeps_the_old_file(tmp_path, capsys, text, arch, message):
+    (tmp_path / "out").write_text("old")
+    assert build(tmp_path, "k.cu", text, "--arch", arch) == 1
+    assert message in capsys.readouterr().err
+    assert (tmp_path / "out").read_text() == "old"
+
+
+def test_another_architecture_is_refused(cuda, tmp_path):
+    other = "sm_90" if cuda.compute_capability[0] == 7 else "sm_75"
+    build(tmp_path, "k.cu", PLAIN.decode(), "--arch", other)
+    with pytest.raises(sl.CompileError, match=f"{other}.*{architecture(cuda)}"):
+        cuda.load(tmp_path / "out")
+
+
+def test_version_1_still_parses():
+    binary = Binary.from_bytes(VERSION_1.read_bytes(), "fixture")
+    x, n = binary.entries["add"].signature.parameters
+    assert (binary.architecture, binary.portable, binary.image[:4]) == ("sm_90", True, b"\x7fELF")
+    assert (x.name, x.access, n.type.scalar) == ("x", Access.READ_WRITE, "float32")
+
+
+def test_version_1_still_runs(opencl):
+    x = opencl.zeros(2, "f4")
+    opencl.load(VERSION_1).add(x, 1.5, global_size=2)
+    assert x.read().tolist() == [1.5, 1.5]
+
+
+@pytest.mark.parametrize(
+    ("spoil", "message"),
+    [
+        (lambda data: data[:5], "truncated"),
+        (lambda data: data[:-1], "truncated"),
+        (lambda data: data[:-1] + bytes([data[-1] ^ 1]), "damaged"),
+        (lambda data: data[:12] + b"\2" + data[13:], "upgrade Seamline"),
+        (lambda data: b"", "seamline build"),
+        (lambda data: b"\x89PNG" + data, "seamline build"),
+    ],
+)
+def test_bad_files_are_refused(dev, spoil, message):
+    with pytest.raises(sl.CompileError, match=message):
+        dev.load(spoil(VERSION_1.read_bytes()))
+
+
+@pytest.mark.parametrize("kind", ["ptx", "cubin"])
+def test_plain_images_take_only_numbers_of_a_stated_type(cuda, kind):
+    output = compiler.run(PLAIN, "k.cu", architecture(cuda), [])
+    add = cuda.load(output.cubin if kind == "cubin" else output.ptx.encode()).add
+    x = cuda.zeros(2, "f4")
+    add(x, np.float32(1), global_size=2)
+    step = sl.graph(lambda n: add(x, n, global_size=2))
+    step(np.float32(2))
+    step(np.float32(3))
+    assert x.read().tolist() == [6, 6]
+    for wrong in (1, 1.0, np.float64(1), x):
+        with pytest.raises(sl.ArgumentError, match="NumPy scalar of 4 bytes"):
+            add(x, wrong, global_size=2)
+    with pytest.raises(sl.ArgumentError, match="takes 2 arguments"):
+        add(x, global_size=2)
+
+
+def test_short_images_never_reach_the_driver(cuda):
+    cubin = compiler.run(PLAIN, "k.cu", architecture(cuda), []).cubin
+    for image in (cubin[:20], cubin[:-1], struct.pack("<IHHQ", 0xBA55ED50, 1, 16, 4096)):
+        with pytest.raises(sl.CompileError, match="truncated"):
+            cuda.load(image)
