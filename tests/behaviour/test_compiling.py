@@ -64,6 +64,19 @@ def test_a_cache_that_cannot_be_written_is_done_without(dev, source, monkeypatch
     assert result(dev, source) == 10
 
 
+def test_a_read_only_home_still_works(dev):
+    code = """
+        import seamline as sl
+        dev = sl.device()
+        x = dev.zeros(1, "i4")
+        dev.compile("kernel void k(global int *x) { *x = 5; }").k(x, global_size=1)
+        print(x.read())
+    """
+    nowhere = {"HOME": "/proc/nowhere", "XDG_CACHE_HOME": "", "SEAMLINE_CACHE_DIR": ""}
+    done = run_python(code, **nowhere, **selecting(dev))
+    assert done.stdout == "[5]\n", done.stderr
+
+
 def test_eight_processes_share_one_empty_cache(dev, folder, monkeypatch):
     for name, value in selecting(dev).items():
         monkeypatch.setenv(name, value)

@@ -2,9 +2,14 @@
 
 from __future__ import annotations
 
+import atexit
+import os
+import shutil
 import struct
+import tempfile
 import uuid
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import pyopencl as cl
@@ -57,7 +62,21 @@ def describe(device: Any) -> Adapter:
     )
 
 
+def _give_pocl_a_cache() -> None:
+    """PoCL lists no device if it cannot write to its cache, as under a read-only home."""
+    if "POCL_CACHE_DIR" in os.environ:
+        return
+    usual = Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"), "pocl")
+    nearest = next((path for path in (usual, *usual.parents) if os.path.exists(path)), usual)
+    try:
+        tempfile.TemporaryFile(dir=nearest).close()
+    except OSError:
+        scratch = os.environ["POCL_CACHE_DIR"] = tempfile.mkdtemp(prefix="seamline-pocl-")
+        atexit.register(shutil.rmtree, scratch, ignore_errors=True)
+
+
 def adapters() -> list[Adapter]:
+    _give_pocl_a_cache()
     found, problems = [], []
     try:
         platforms = cl.get_platforms()

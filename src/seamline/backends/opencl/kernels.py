@@ -7,6 +7,7 @@ first other view brings in a second build, whose kernels take offsets.
 from __future__ import annotations
 
 import functools
+import operator
 import struct
 from collections.abc import Callable
 from dataclasses import replace
@@ -37,18 +38,27 @@ class OpenClFunction(Function):
             for wanted in (ParameterKind.POINTER, ParameterKind.LOCAL, ParameterKind.VALUE)
         )
         self.eager = BoundKernel()  # shared, under the device's lock
-        self._largest = device.max_work_item_sizes
-        kernel = create_kernel(program, signature.name)
-        info = functools.partial(kernel.get_work_group_info, device=device)
-        self.max_group_size = info(cl.kernel_work_group_info.WORK_GROUP_SIZE)
-        static = info(cl.kernel_work_group_info.LOCAL_MEM_SIZE)
-        self.max_local_bytes = max(device.local_mem_size - static, 0)
+        self._device = device
+
+    # Asked on first use: making every kernel of a large program would double a warm build.
+    @functools.cached_property
+    def max_group_size(self) -> int:  # type: ignore[override]
+        return self._info(cl.kernel_work_group_info.WORK_GROUP_SIZE)
+
+    @functools.cached_property
+    def max_local_bytes(self) -> int:  # type: ignore[override]
+        static = self._info(cl.kernel_work_group_info.LOCAL_MEM_SIZE)
+        return max(int(self._device.local_mem_size) - static, 0)
+
+    def _info(self, query: int) -> int:
+        kernel = create_kernel(self.program, self.signature.name)
+        return int(kernel.get_work_group_info(query, self._device))
 
     def check(self, geometry: Geometry) -> None:
-        sizes = zip(geometry.local_size or (), self._largest, strict=False)
-        if any(size > largest for size, largest in sizes):
+        largest = tuple(self._device.max_work_item_sizes)
+        if any(map(operator.gt, geometry.local_size or (), largest)):
             raise ArgumentError(
-                f"local_size {geometry.local_size} is beyond this device's {tuple(self._largest)}"
+                f"local_size {geometry.local_size} is beyond this device's {largest}"
             )
 
 
