@@ -62,21 +62,21 @@ def describe(device: Any) -> Adapter:
     )
 
 
-def _give_pocl_a_cache() -> None:
-    """PoCL lists no device if it cannot write to its cache, as under a read-only home."""
-    if "POCL_CACHE_DIR" in os.environ:
-        return
+def _allow_for_a_read_only_home() -> None:
+    """PoCL lists no device, and PyOpenCL makes no kernel, if its cache cannot be written."""
     usual = Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"), "pocl")
     nearest = next((path for path in (usual, *usual.parents) if os.path.exists(path)), usual)
     try:
         tempfile.TemporaryFile(dir=nearest).close()
     except OSError:
-        scratch = os.environ["POCL_CACHE_DIR"] = tempfile.mkdtemp(prefix="seamline-pocl-")
+        cl._PYOPENCL_NO_CACHE = True
+        scratch = tempfile.mkdtemp(prefix="seamline-pocl-")
+        os.environ.setdefault("POCL_CACHE_DIR", scratch)
         atexit.register(shutil.rmtree, scratch, ignore_errors=True)
 
 
 def adapters() -> list[Adapter]:
-    _give_pocl_a_cache()
+    _allow_for_a_read_only_home()
     found, problems = [], []
     try:
         platforms = cl.get_platforms()
