@@ -12,6 +12,11 @@ def _in_range(target, rounding):
     return lambda x: (rounding(x) >= float(limits.min)) & (rounding(x) < float(limits.max + 1))
 
 
+def _nan_to_zero(result, x):
+    """PoCL 3.0 forgets that NaN saturates to zero."""
+    return np.where(np.isnan(x), 0, result)
+
+
 def conversions(source, lanes):
     n = lanes if lanes > 1 else ""
 
@@ -26,7 +31,7 @@ def conversions(source, lanes):
             continue
         for mode, rounding in ROUNDINGS.items():
             yield case(target, mode, defined=_in_range(target, rounding))
-            yield case(target, "_sat" + mode)
+            yield case(target, "_sat" + mode, specified=_nan_to_zero)
     for target in INTEGERS | FLOATS:
         if DTYPES[target].itemsize == DTYPES[source].itemsize:
             yield Case(f"as_{target}{n}(x)", target, (source,), lanes)
