@@ -55,7 +55,8 @@ def usable_devices():
 
 
 def pytest_generate_tests(metafunc):
-    wanted = {"dev": KINDS, "opencl": ("opencl",), "cuda": KINDS[1:], "simulated": ("simulator",)}
+    wanted = {"dev": KINDS, "cuda": KINDS[1:], "simulated": ["simulator"]}
+    wanted |= {"opencl": ["opencl"], "gpu": ["gpu"]}
     for name, kinds in wanted.items():
         if name in metafunc.fixturenames:
             devices = [device for device in usable_devices() if kind_of(device) in kinds]
@@ -65,3 +66,8 @@ def pytest_generate_tests(metafunc):
 @pytest.fixture(scope="session")
 def lib(dev):
     return dev.compile(Path(__file__).with_name("everyday.cl"))
+
+
+@pytest.fixture
+def add(lib):
+    return lambda x, a: lib.add(x, a, global_size=x.size)

@@ -50,9 +50,8 @@ typedef struct { int count; float scale; } Settings;
 
 kernel void configure(global float *out, Settings s) { out[0] = s.count * s.scale; }
 
-// Keeps a real device busy for a while.
-kernel void churn(global uint *x, uint rounds) {
-    uint v = x[0];
-    for (uint i = 0; i < rounds; i++) v = v * v + 12345 + (v >> 7);
-    x[0] = v;
+kernel void count_down(global int *counter) { *counter -= 1; }
+
+kernel void remainder_of(global int *out, global const uint *x, uint divisor) {
+    *out = *x % divisor;
 }

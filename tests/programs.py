@@ -1,5 +1,6 @@
 """Random programs over overlapping views, which run on a device and on NumPy alike."""
 
+import functools
 from typing import NamedTuple
 
 import numpy as np
@@ -26,16 +27,35 @@ def parts(count, length):
     )
 
 
+PLAIN = ["fill", "copy", "write", "read", "mix_in", "mix_reversed"]
+
+
 @st.composite
-def commands(draw):
+def commands(draw, names, depth):
     length = draw(st.sampled_from([1, 4, 4, 7, LENGTH]))
-    name = draw(st.sampled_from(["fill", "copy", "write", "read", "mix_in", "mix_reversed"]))
-    others = HOSTS if name in ("write", "read") else BUFFERS
-    return name, draw(parts(BUFFERS, length)), draw(parts(others, length)), draw(st.booleans())
+    name = draw(st.sampled_from([n for n in names if depth or n not in ("loop", "branch")]))
+    first, variant = draw(parts(BUFFERS, length)), draw(st.booleans())
+    if name in ("loop", "branch"):
+        body = st.lists(commands(names, depth - 1), max_size=4)
+        return name, first, draw(st.lists(body, min_size=1, max_size=3)), variant
+    return (
+        name,
+        first,
+        draw(parts(HOSTS if name in ("write", "read") else BUFFERS, length)),
+        variant,
+    )
 
 
-def programs():
-    return st.lists(commands(), min_size=1, max_size=25)
+def programs(names=PLAIN):
+    return st.lists(commands(names, depth=2), min_size=1, max_size=25)
+
+
+def programs_with_seams():
+    return programs([*PLAIN, "mix_in", "host", "barrier", "loop", "branch"])
+
+
+def stir(target, source, k):
+    target[:] = target * 5 + source[::-1] + k
 
 
 class OnDevice:
@@ -64,6 +84,35 @@ class OnDevice:
     def mix_reversed(self, target, other, buffers, hosts, k, variant):
         self._launch(self.lib.mix_reversed, target, other.of(buffers), k, variant)
 
+    def host(self, target, other, buffers, hosts, k, variant):
+        source = other.of(buffers)
+        sl.host(stir, target, sl.readonly(source) if variant else source, k)
+
+    def barrier(self, *_):
+        sl.barrier()
+
+    def _decision(self, source, flag=None):
+        flag = self.dev.empty(1, "i4") if flag is None else flag
+        self.lib.remainder_of(flag, source, 4, global_size=1)
+        return flag
+
+    def loop(self, source, bodies, buffers, hosts, k, variant):
+        flag = self._decision(source)
+
+        def body():
+            self.run(bodies[0], buffers, hosts, k)
+            self._decision(source, flag)
+            self.run(bodies[-1] if variant else [], buffers, hosts, k)
+
+        sl.while_loop(flag, body, max_iterations=k % 7)
+
+    def branch(self, source, bodies, buffers, hosts, k, variant):
+        branches = [functools.partial(self.run, body, buffers, hosts, k) for body in bodies]
+        if variant:
+            sl.cond(self._decision(source), *branches[:2])
+        else:
+            sl.switch(self._decision(source), branches)
+
     def _launch(self, kernel, target, source, k, narrow):
         # A kernel whose arguments overlap would race with itself.
         if abs(target._offset - source._offset) < target.nbytes:
@@ -73,6 +122,25 @@ class OnDevice:
 
 
 class OnNumPy(OnDevice):
+    def host(self, target, other, buffers, hosts, k, variant):
+        stir(target, other.of(buffers), k)
+
+    def barrier(self, *_):
+        pass
+
+    def loop(self, source, bodies, buffers, hosts, k, variant):
+        flag = source[0] % 4
+        for _ in range(k % 7):
+            if flag:
+                self.run(bodies[0], buffers, hosts, k)
+                flag = source[0] % 4
+                self.run(bodies[-1] if variant else [], buffers, hosts, k)
+
+    def branch(self, source, bodies, buffers, hosts, k, variant):
+        index = int(source[0] % 4 == 0 if variant else source[0] % 4)
+        if index < len(bodies):
+            self.run(bodies[index], buffers, hosts, k)
+
     def copy(self, target, other, buffers, hosts, k, variant):
         target[:] = other.of(buffers).copy()
 

@@ -6,6 +6,9 @@ import sys
 import textwrap
 
 import numpy as np
+import pytest
+
+import seamline as sl
 
 
 def floats(*values):
@@ -32,7 +35,20 @@ def run_python(code, **environment):
 
 def selecting(device):
     """The environment in which a child process picks this device."""
-    import seamline as sl
-
     index = [d for d in sl.devices() if device.framework in d.frameworks].index(device)
     return {"SEAMLINE_FRAMEWORK": device.framework.value, "SEAMLINE_DEVICE": str(index)}
+
+
+def eagerly(function):
+    return function
+
+
+both_ways = pytest.mark.parametrize("way", [eagerly, sl.graph], ids=["eager", "graph"])
+
+
+def paths(plan):
+    return [segment.path.label for segment in plan.segments]
+
+
+def kinds(plan):
+    return [node.kind.name for node in plan.nodes()]

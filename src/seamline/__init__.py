@@ -22,8 +22,10 @@ from seamline.plan.nodes import CudaGraphNodeKind
 from seamline.report.plan import Plan
 from seamline.runtime.arguments import local, overwrites, readonly
 from seamline.runtime.buffer import Buffer
+from seamline.runtime.control import cond, switch, while_loop
 from seamline.runtime.device import Device
 from seamline.runtime.program import Kernel, Program
+from seamline.runtime.seams import barrier, callback, external, host
 from seamline.runtime.selection import device, devices
 from seamline.runtime.work import Work
 
@@ -52,10 +54,17 @@ __all__ = [
     "SeamReason",
     "Timeout",
     "Work",
+    "barrier",
+    "callback",
+    "cond",
     "device",
     "devices",
+    "external",
     "graph",
+    "host",
     "local",
     "overwrites",
     "readonly",
+    "switch",
+    "while_loop",
 ]

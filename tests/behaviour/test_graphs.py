@@ -9,11 +9,6 @@ from support import contents, floats, ramp
 import seamline as sl
 
 
-@pytest.fixture
-def add(lib):
-    return lambda x, a: lib.add(x, a, global_size=x.size)
-
-
 def test_new_numbers_and_buffers_need_no_recording(dev, lib):
     runs = []
 

@@ -9,7 +9,8 @@ from __future__ import annotations
 
 import enum
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeAlias
 
@@ -18,10 +19,11 @@ from seamline.kernels.binary import Binary, is_binary
 from seamline.kernels.origin import Origin
 from seamline.kernels.signature import Signature
 from seamline.kernels.source import Source
+from seamline.kernels.syntax import Unit
 from seamline.plan.commands import CommandKind, Geometry
 from seamline.plan.hazards import Edges
 from seamline.plan.nodes import Node
-from seamline.plan.views import Array
+from seamline.plan.views import Array, DType
 
 
 class Framework(enum.StrEnum):
@@ -78,6 +80,22 @@ class Op:
     kind: CommandKind
     payload: Any
     operands: list[Any]
+    bodies: tuple[Body, ...] = ()
+
+
+class Body(NamedTuple):
+    """Ops in a legal order, and which must wait for which."""
+
+    ops: Sequence[Op]
+    edges: Edges
+
+
+class CaptureFailed(Exception):
+    """Foreign work could not be captured. Nothing of it has run on the device."""
+
+    def __init__(self, payload: Any, cause: BaseException) -> None:
+        super().__init__(str(cause))
+        self.payload = payload
 
 
 class Mark(ABC):
@@ -91,6 +109,26 @@ class Mark(ABC):
     @abstractmethod
     def wait(self, timeout: float | None = None) -> bool:
         """Whether the point was reached in time. Ctrl-C interrupts the wait."""
+
+
+class Timer(ABC):
+    """An event that commands record and wait for."""
+
+    release: Callable[[], None]
+
+    @abstractmethod
+    def mark(self) -> Mark | None:
+        """Its latest recording, if it has had one."""
+
+    @abstractmethod
+    def seconds_until(self, later: Timer) -> float:
+        """Both have been reached."""
+
+
+@dataclass(eq=False)
+class Semaphore:
+    handle: Any
+    release: Callable[[], None]
 
 
 class Function(ABC):
@@ -122,7 +160,10 @@ class Executable(ABC):
 
     @abstractmethod
     def refresh(self, ops: Iterable[Op]) -> None:
-        """Takes over the changed operands of these ops, for later launches only."""
+        """Takes over the changed operands of these ops, for later launches only.
+
+        Raises `CaptureFailed`.
+        """
 
     @abstractmethod
     def nodes(self, first_index: int) -> list[Node]: ...
@@ -147,17 +188,36 @@ class Queue(ABC):
         """Holds later work back until another queue reaches `mark`."""
 
     @abstractmethod
-    def prepare(self, ops: Sequence[Op], edges: Edges, signals: Edges) -> Executable:
-        """`ops` are in a legal order, and each signal lists the ops that it comes after."""
+    def prepare(self, body: Body, signals: Edges) -> Executable:
+        """Each signal lists the ops that it comes after. Raises `CaptureFailed`.
+
+        The payload of an external op is a function of `foreign()`'s value and the op's operands.
+        """
+
+    @abstractmethod
+    def foreign(self) -> AbstractContextManager[Any]:
+        """Lends the queue to another library, in that library's terms. Needs no lock."""
+
+    @abstractmethod
+    def native(self, address: Address, shape: tuple[int, ...], dtype: DType, owner: object) -> Any:
+        """An array for other libraries. With an `owner`, it is for use outside a seam."""
 
 
 class Backend(ABC):
     """An open device."""
 
     fill_sizes: frozenset[int]  # pattern sizes that it can fill with, at aligned addresses
+    node_kinds: frozenset[CommandKind]  # what its regions can hold
 
     @abstractmethod
     def queue(self) -> Queue: ...
+
+    @abstractmethod
+    def timer(self) -> Timer: ...
+
+    @abstractmethod
+    def import_semaphore(self, descriptor: int, timeline: bool) -> Semaphore:
+        """Owns the descriptor if it succeeds."""
 
     @abstractmethod
     def allocate(self, nbytes: int) -> Memory:
@@ -173,6 +233,12 @@ class Backend(ABC):
     @abstractmethod
     def compile(self, source: Source) -> Module:
         """Builds OpenCL C. Needs no lock. Raises `CompileError`."""
+
+    @abstractmethod
+    def compile_unit(
+        self, unit: Unit, signatures: Mapping[str, Signature], source: Source
+    ) -> Module:
+        """As `compile`, for kernels that the core has generated, under the options of `source`."""
 
     def compile_native(self, source: Source) -> Module:
         """As `compile`, for CUDA C++."""

@@ -3,22 +3,22 @@
 from __future__ import annotations
 
 import functools
-import gc
 import inspect
 import logging
 import threading
 import warnings
 import weakref
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from dataclasses import astuple
 from typing import Any, Generic, Literal, TypeVar, overload
 
+from seamline.collector import collector_paused
 from seamline.graphs.cache import Entry, PlanCache
 from seamline.graphs.repeat import Repeat
 from seamline.location import bad_argument, cannot_record, user_frame
+from seamline.optimize.pipeline import Options
 from seamline.replay.call import Call
-from seamline.replay.recording import Options, Stats
+from seamline.replay.recording import Stats
 from seamline.replay.replayer import Replayer
 from seamline.replay.scope import Scope
 from seamline.report.plan import Plan
@@ -34,18 +34,6 @@ _DEBT_LIMIT = 8
 _REPAYMENT = 0.25
 
 R = TypeVar("R")
-
-
-@contextmanager
-def _collector_paused() -> Iterator[None]:
-    """Finalisers are not the function's code, and scanning a growing plan takes quadratic time."""
-    was_running = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_running:
-            gc.enable()
 
 
 class _Plans:
@@ -107,7 +95,9 @@ class Graph(Generic[R]):
 
     def _call(self, instance: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> R:
         if context.recorder is not None:
-            return self.__wrapped__(*([] if instance is None else [instance]), *args, **kwargs)
+            bound = args if instance is None else (instance, *args)
+            run = functools.partial(self.__wrapped__, *bound, **kwargs)
+            return run() if self._options.inline else context.recorder.nest(self._name, run)
         entry, scope = self._prepare(instance, args, kwargs)
         result: R = entry.replayer.call(scope)
         if entry.replayer.is_one_launch and instance is None and not kwargs:
@@ -137,7 +127,8 @@ class Graph(Generic[R]):
                 if isinstance(found, str):
                     if plans.cache or instance is None:
                         self._note_recording(debtor, found)
-                    with _collector_paused():
+                    # Finalisers are not the function's code, and scanning a growing plan is slow.
+                    with collector_paused():
                         found = self._record(plans, instance, args, kwargs, call, found)
         else:
             debtor.debt -= _REPAYMENT

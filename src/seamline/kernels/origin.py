@@ -15,6 +15,12 @@ class Origin:
     source: Source
     macros: tuple[tuple[str, str], ...]
 
+    @staticmethod
+    def generated(unit: Unit, source: Source) -> Origin:
+        origin = Origin(source, ())
+        origin.unit = unit
+        return origin
+
     @cached_property
     def unit(self) -> Unit | None:
         """None unless it is certainly the program that the driver built."""

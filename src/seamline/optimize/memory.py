@@ -3,7 +3,10 @@
 from __future__ import annotations
 
 import heapq
+import itertools
 from bisect import bisect_left
+from collections import defaultdict
+from collections.abc import Iterable
 
 from seamline.plan.commands import Command
 from seamline.plan.schedule import Schedule
@@ -40,17 +43,31 @@ class _Arena:
 
 
 def _lifetimes(schedule: Schedule) -> dict[Slot, tuple[int, int]]:
-    """The first and last step that uses each temporary, in order of first use."""
-    lifetimes: dict[Slot, tuple[int, int]] = {}
-    for time, command in enumerate(schedule.commands()):
-        for view in command.views():
-            if view.slot.kind is SlotKind.TEMPORARY:
-                lifetimes[view.slot] = (lifetimes.get(view.slot, (time, time))[0], time)
-    return lifetimes
+    """The first and last moment of each temporary, earliest first.
+
+    One that a body uses but did not allocate lives for the whole loop or branch.
+    """
+    clock = itertools.count()
+    spans: defaultdict[Slot, list[list[int]]] = defaultdict(list)
+
+    def visit(commands: Iterable[Command], enclosing: tuple[list[int], ...]) -> None:
+        for command in commands:
+            span = [next(clock)] * 2
+            within = (*enclosing, span)
+            for view in command.views():
+                if view.slot.kind is SlotKind.TEMPORARY:
+                    spans[view.slot].append(within[min(view.slot.depth, len(enclosing))])
+            for body in command.bodies:
+                visit(body.commands(), within)
+                span[1] = next(clock)
+
+    visit(schedule.commands(), ())
+    found = {slot: (min(a for a, _ in own), max(b for _, b in own)) for slot, own in spans.items()}
+    return dict(sorted(found.items(), key=lambda item: item[1]))
 
 
-def plan_memory(schedule: Schedule) -> Slot:
-    """Moves the schedule's temporaries into an arena, and returns its slot."""
+def plan_memory(schedule: Schedule) -> tuple[Schedule, Slot]:
+    """Moves the schedule's temporaries into an arena."""
     arena = _Arena()
     offsets: dict[Slot, int] = {}
     alive: list[tuple[int, int, int]] = []
@@ -66,9 +83,4 @@ def plan_memory(schedule: Schedule) -> Slot:
     def placed(view: View) -> View:
         return view.moved(home, offsets[view.slot]) if view.slot in offsets else view
 
-    def place(command: Command) -> Command:
-        return command.with_views(placed)
-
-    if offsets:
-        schedule.rewrite(place)
-    return home
+    return schedule.with_views(placed) if offsets else schedule, home

@@ -2,7 +2,8 @@
 
 Each slot is cut into half-open ranges that are sorted, disjoint and leave no gap. A range holds
 its last writer and the readers since. A read waits for the writer; a write waits for the readers,
-or for the writer if there are none, and makes all that it covers one range again.
+or for the writer if there are none, and makes all that it covers one range again. A fence waits
+for all before it, and all after it wait for the fence.
 """
 
 from __future__ import annotations
@@ -61,8 +62,16 @@ def hazards(commands: Sequence[Command]) -> Edges:
     """Every read after write, write after read and write after write, latest first."""
     slots: defaultdict[Slot, _Ranges] = defaultdict(_Ranges)
     edges: Edges = []
+    fence: int | None = None
+    since_fence: list[int] = []
     for index, command in enumerate(commands):
         waits: set[int | None] = set()
+        if not command.is_staging:
+            waits.add(fence)
+            since_fence.append(index)
+        if command.is_fence:
+            waits.update(since_fence)
+            fence, since_fence = index, []
         for view, access in command.uses():
             if view.nbytes:
                 ranges = slots[view.slot]

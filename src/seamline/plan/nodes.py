@@ -43,4 +43,10 @@ NODE_KINDS = {
     CommandKind.READ: CudaGraphNodeKind.MEMCPY,
     CommandKind.COPY: CudaGraphNodeKind.MEMCPY,
     CommandKind.KERNEL: CudaGraphNodeKind.KERNEL,
+    CommandKind.GRAPH: CudaGraphNodeKind.GRAPH,
+    CommandKind.BARRIER: CudaGraphNodeKind.EMPTY,
+    CommandKind.EVENT_WAIT: CudaGraphNodeKind.WAIT_EVENT,
+    CommandKind.EVENT_RECORD: CudaGraphNodeKind.EVENT_RECORD,
+    CommandKind.SEMAPHORE_SIGNAL: CudaGraphNodeKind.EXTERNAL_SEMAPHORES_SIGNAL,
+    CommandKind.SEMAPHORE_WAIT: CudaGraphNodeKind.EXTERNAL_SEMAPHORES_WAIT,
 }

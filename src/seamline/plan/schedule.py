@@ -7,12 +7,13 @@ not wait for the whole region before it, only for a *signal*: the commands that 
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 from seamline.plan.commands import Command, CommandKind, SeamReason
-from seamline.plan.hazards import Edges, hazards
-from seamline.plan.views import HOST_MEMORY
+from seamline.plan.hazards import Edges, hazards, requisites
+from seamline.plan.views import HOST_MEMORY, View
 
 
 @dataclass(eq=False)
@@ -27,6 +28,10 @@ class Region:
     commands: list[Command]
     signals: list[Signal] = field(default_factory=list)
 
+    @cached_property
+    def edges(self) -> Edges:
+        return requisites(self.commands)
+
 
 @dataclass
 class Seam:
@@ -34,7 +39,7 @@ class Seam:
     signal: Signal | None = None
 
 
-@dataclass
+@dataclass(eq=False)
 class Schedule:
     steps: list[Region | Seam]
     # Copies into the caller's arrays that nothing else needs; a submission leaves them for later.
@@ -46,13 +51,19 @@ class Schedule:
             yield from step.commands if isinstance(step, Region) else (step.command,)
         yield from self.deliveries
 
-    def rewrite(self, change: Callable[[Command], Command]) -> None:
-        for step in self.steps:
-            if isinstance(step, Region):
-                step.commands = [change(command) for command in step.commands]
-            else:
-                step.command = change(step.command)
-        self.deliveries = [change(command) for command in self.deliveries]
+    @staticmethod
+    def of(commands: Iterable[Command]) -> Schedule:
+        """The commands as they are, uncut."""
+        return Schedule([Region(list(commands))])
+
+    def with_views(self, change: Callable[[View], View]) -> Schedule:
+        steps = [
+            Region([command.with_views(change) for command in step.commands], step.signals)
+            if isinstance(step, Region)
+            else Seam(step.command.with_views(change), step.signal)
+            for step in self.steps
+        ]
+        return replace(self, steps=steps)
 
 
 def _on_host(command: Command) -> bool:
@@ -64,8 +75,7 @@ def _deliveries(commands: Sequence[Command], edges: Edges) -> set[int]:
     deliveries: set[int] = set()
     for index in reversed(range(len(commands))):
         command = commands[index]
-        is_copy = command.kind is CommandKind.HOST and command.reason is None
-        if is_copy and command.operands[0].slot is HOST_MEMORY and index not in needed:
+        if command.is_staging and command.operands[0].slot is HOST_MEMORY and index not in needed:
             deliveries.add(index)
         else:
             needed.update(edges[index])
@@ -81,6 +91,14 @@ def _levels(commands: Sequence[Command], edges: Edges) -> list[int]:
     return levels
 
 
+def by_region(commands: Sequence[Command]) -> Iterator[tuple[bool, list[Command]]]:
+    """The commands of each region, marked True, and those between, in an order that is legal."""
+    members: defaultdict[int, list[Command]] = defaultdict(list)
+    for command, level in zip(commands, _levels(commands, hazards(commands)), strict=True):
+        members[level].append(command)
+    return ((level % 2 == 1, members[level]) for level in sorted(members))
+
+
 def _feeders_first(members: list[int], edges: Edges, awaited: list[set[int]]) -> list[int]:
     """Orders a region so that what the host waits for comes as early as it can."""
     urgency = dict.fromkeys(members, len(awaited))
@@ -93,10 +111,11 @@ def _feeders_first(members: list[int], edges: Edges, awaited: list[set[int]]) ->
     return sorted(members, key=urgency.__getitem__)
 
 
-def schedule(commands: Sequence[Command]) -> Schedule:
+def schedule(commands: Sequence[Command], *, defer: bool = False) -> Schedule:
+    """With `defer`, final copies into host arrays become deliveries instead of steps."""
     edges = hazards(commands)
     levels = _levels(commands, edges)
-    deliveries = sorted(_deliveries(commands, edges))
+    deliveries = sorted(_deliveries(commands, edges)) if defer else []
     members: defaultdict[int, list[int]] = defaultdict(list)
     for index in sorted(set(range(len(commands))).difference(deliveries)):
         members[levels[index]].append(index)
@@ -104,6 +123,8 @@ def schedule(commands: Sequence[Command]) -> Schedule:
     awaited: defaultdict[int, dict[Signal, set[int]]] = defaultdict(dict)
 
     def signal_for(waiters: list[int]) -> Signal | None:
+        # Any other seam goes through the queue, which is in order.
+        waiters = [index for index in waiters if commands[index].kind is CommandKind.HOST]
         feeders = {wait for index in waiters for wait in edges[index] if levels[wait] % 2}
         if not feeders:
             return None
@@ -134,6 +155,6 @@ def schedule(commands: Sequence[Command]) -> Schedule:
 
 def _with_reason(command: Command, level: int) -> Command:
     """Staging a host array is a seam of its own if it has to wait for a region."""
-    if command.reason is None and level > 0 and command.operands[1].slot is HOST_MEMORY:
+    if command.is_staging and level > 0 and command.operands[1].slot is HOST_MEMORY:
         return replace(command, reason=SeamReason.HOST_ARRAY)
     return command

@@ -20,6 +20,7 @@ class SlotKind(enum.Enum):
     TEMPORARY = enum.auto()
     RESULT = enum.auto()  # allocated by the function and returned: fresh at each call
     ARENA = enum.auto()  # where temporaries end up
+    DRIVER = enum.auto()  # a temporary that nodes of the device graph allocate and free
     STAGING = enum.auto()  # page-locked host memory, which transfers pass through
     HOST = enum.auto()  # all other host memory
 
@@ -31,6 +32,7 @@ class Slot:
     kind: SlotKind
     nbytes: int
     name: str = ""
+    depth: int = 0  # of a temporary: how many bodies enclose its allocation
 
 
 HOST_MEMORY = Slot(SlotKind.HOST, 1 << 64, "host")
@@ -58,6 +60,7 @@ class View(NamedTuple):
     start: int
     stop: int
     shift: Value | None = None
+    aligned: bool = True  # for its dtype, in every call
 
     @staticmethod
     def at(slot: Slot, offset: int, like: View | HostView) -> View:
@@ -65,8 +68,12 @@ class View(NamedTuple):
         return View(slot, offset, like.nbytes, like.shape, like.dtype, offset, stop)
 
     def moved(self, slot: Slot, by: int) -> View:
-        _, offset, nbytes, shape, dtype, start, stop, shift = self
-        return View(slot, offset + by, nbytes, shape, dtype, start + by, stop + by, shift)
+        _, offset, nbytes, shape, dtype, start, stop, *rest = self
+        return View(slot, offset + by, nbytes, shape, dtype, start + by, stop + by, *rest)  # type: ignore[arg-type]
+
+    @staticmethod
+    def of_bytes(slot: Slot, start: int, stop: int) -> View:
+        return View(slot, start, stop - start, (stop - start,), np.dtype("u1"), start, stop)
 
 
 @dataclass(eq=False, slots=True)
@@ -94,6 +101,15 @@ class HostView(NamedTuple):
     stop: int
     contiguous: bool
     slot: Slot = HOST_MEMORY
+
+
+def everything_in(slot: Slot) -> HostView:
+    """For a use that only orders commands."""
+    return HostView(HostRoot(), (), slot.nbytes, (), np.dtype("u1"), 0, slot.nbytes, False, slot)
+
+
+ANY_HOST_MEMORY = everything_in(HOST_MEMORY)
+SEAM_ORDER = everything_in(Slot(SlotKind.HOST, 1))
 
 
 def overlap(a: View | HostView, b: View | HostView) -> bool:

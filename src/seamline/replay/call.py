@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import enum
 import operator
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from pathlib import PurePath
 from types import MethodType
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.lib.array_utils import byte_bounds
@@ -16,6 +16,7 @@ from seamline.location import bad_argument, cannot_record
 from seamline.plan.views import Array
 from seamline.runtime.allocator import Storage
 from seamline.runtime.buffer import Buffer
+from seamline.runtime.overlaps import Overlap, buffer_overlaps, overlaps
 from seamline.symbolic.arrays import Placeholder
 from seamline.symbolic.numbers import NUMBER_TYPES, Traced
 from seamline.symbolic.trees import entries
@@ -27,34 +28,14 @@ CONSTANT_TYPES = (type(None), bool, str, bytes, enum.Enum, np.dtype, range, froz
 _memory_of = operator.attrgetter("_storage.memory")
 
 
-class Overlap(NamedTuple):
-    """Arguments that overlap form a group, which the one that starts first leads."""
-
-    leader: int
-    offset: int  # from the leader's start
-
-
-def overlaps(ranges: Sequence[tuple[int, int, int]]) -> tuple[Overlap, ...]:
-    """Groups ranges, each given as address space, start and stop."""
-    found = [Overlap(index, 0) for index in range(len(ranges))]
-    space, leader, end = None, 0, 0
-    for index in sorted(range(len(ranges)), key=ranges.__getitem__):
-        where, start, stop = ranges[index]
-        if where == space and start < end and start < stop:
-            found[index] = Overlap(leader, start - ranges[leader][1])
-            end = max(end, stop)
-        elif start < stop:
-            space, leader, end = where, index, stop
-    return tuple(found)
-
-
 class Call:
-    __slots__ = ("arrays", "buffers", "key", "numbers", "objects")
+    __slots__ = ("arrays", "buffers", "containers", "key", "numbers", "objects")
 
     def __init__(self, instance: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
         self.buffers: list[Buffer] = []
         self.arrays: list[Array] = []
         self.numbers: list[Any] = []
+        self.containers: list[Any] = []  # innermost first
         self.objects: list[Any] = [] if instance is None else [instance]  # guarded, not traced
         key: list[Any] = []
         try:
@@ -65,17 +46,12 @@ class Call:
         except RecursionError:
             raise bad_argument("a graph call", "an argument contains itself") from None
         if len(self.buffers) > 1 and len(set(map(_memory_of, self.buffers))) < len(self.buffers):
-            self._key_overlap(self.buffer_overlaps(), key)
+            self._key_overlap(buffer_overlaps(self.buffers), key)
         if len(self.arrays) > 1:
             groups = overlaps([(0, *byte_bounds(array)) for array in self.arrays])
             if self._key_overlap(groups, key):
                 key += [array.strides for array in self.arrays]
         self.key = tuple(key)
-
-    def buffer_overlaps(self) -> tuple[Overlap, ...]:
-        return overlaps(
-            [(id(b._storage.memory), b._offset, b._offset + b._nbytes) for b in self.buffers]
-        )
 
     @staticmethod
     def _key_overlap(groups: tuple[Overlap, ...], key: list[Any]) -> bool:
@@ -107,6 +83,7 @@ class Call:
             elif (found := entries(item)) is not None:
                 key.append((kind, found[0]))
                 self._sort(found[1], key)
+                self.containers.append(item)
             elif kind is MethodType:  # made anew at each mention, from parts that last
                 self.objects += (item.__func__, item.__self__)
                 key.append(MethodType)

@@ -7,16 +7,17 @@ much as changed. It refers to memory, never to storage, and so keeps no buffer a
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Iterable, Iterator
 from typing import Any, NamedTuple
 
-from seamline.backends.base import Address, Executable, Op, Queue
-from seamline.plan.commands import Command
-from seamline.plan.hazards import Edges
-from seamline.plan.schedule import Region
+from seamline.backends.base import Address, Body, Executable, Memory, Op, Queue
+from seamline.plan.commands import Command, CommandKind
+from seamline.plan.schedule import Region, Schedule
 from seamline.plan.views import Slot, SlotKind, Value, View
+from seamline.replay.scope import Scope
+from seamline.runtime.context import run_seam
 
-_FIXED = (SlotKind.HELD, SlotKind.ARENA)
+_FIXED = (SlotKind.HELD, SlotKind.ARENA, SlotKind.DRIVER)
 
 
 class _Use(NamedTuple):
@@ -26,91 +27,128 @@ class _Use(NamedTuple):
     operand: View | Value
 
 
+class Captured:
+    """The payload of an external op: calls the user's function for the back end to capture."""
+
+    def __init__(self, instance: Instance, command: Command) -> None:
+        self.invocation = command.payload
+        self._instance = instance
+        self._operands = command.operands
+
+    def __call__(self, stream: Any, operands: list[Any]) -> None:
+        queue, scope = self._instance.queue, self._instance.scope
+        natives = [
+            queue.native(bound, planned.shape, planned.dtype, None)
+            if type(planned) is View
+            else bound
+            for planned, bound in zip(self._operands, operands, strict=True)
+        ]
+        function, *arguments = self.invocation.bind(scope, natives)
+        run_seam(function, stream, *arguments)
+
+
+def regions_of(schedule: Schedule) -> Iterator[Region]:
+    """Those that the host launches: not the bodies of nodes."""
+    for step in schedule.steps:
+        if isinstance(step, Region):
+            yield step
+        else:
+            for body in step.command.bodies:
+                yield from regions_of(body)
+
+
 class Instance:
     def __init__(
-        self,
-        queue: Queue,
-        regions: Iterable[tuple[Region, Edges]],
-        bases: dict[Slot, Address],
-        values: list[Any],
+        self, queue: Queue, schedule: Schedule, bases: dict[Slot, Address], scope: Scope
     ) -> None:
-        self._bases = bases
-        self._values = values
+        self.queue = queue
+        self.bases = bases
+        self.scope: Scope | None = scope  # only while regions are prepared or refreshed
+        self._values = scope.values
         self._slot_uses: defaultdict[Slot, list[_Use]] = defaultdict(list)
         self._value_uses: defaultdict[int, list[_Use]] = defaultdict(list)
         self._stale: defaultdict[Region, dict[Op, None]] = defaultdict(dict)
         self.executables: dict[Region, Executable] = {}
         try:
-            for region, edges in regions:
+            for region in regions_of(schedule):
                 signals = [signal.after for signal in region.signals]
-                self.executables[region] = queue.prepare(self._lower(region), edges, signals)
+                self.executables[region] = queue.prepare(self._body(region, region, {}), signals)
         except BaseException:
             self.release()
             raise
+        finally:
+            self.scope = None
 
-    def _lower(self, region: Region) -> list[Op]:
+    def _body(self, top: Region, region: Region, known: dict[Hashable, Op]) -> Body:
         """Equal commands share an op, which is then bound and patched once."""
-        known: dict[Hashable, Op] = {}
         ops = []
         for command in region.commands:
-            key = (command.kind, command.payload, command.operands)
+            key = (command.kind, command.payload, command.operands, command.bodies)
             if (op := known.get(key)) is None:
-                op = known[key] = self._op(region, command)
+                op = known[key] = self._op(top, command)
+                inner = (step for body in command.bodies for step in regions_of(body))
+                op.bodies = tuple(self._body(top, each, known) for each in inner)
             ops.append(op)
-        return ops
+        return Body(ops, region.edges)
 
     def _op(self, region: Region, command: Command) -> Op:
         op = Op(command.kind, command.payload, list(command.operands))
+        if command.kind is CommandKind.EXTERNAL:
+            op.payload = Captured(self, command)
+        elif command.kind is CommandKind.ALLOCATE:
+            slot = command.operands[0].slot
+            self.bases[slot] = (Memory(None, slot.nbytes), 0)  # the back end fills the address in
         for position, operand in enumerate(command.operands):
             if type(operand) is not View and type(operand) is not Value:
                 continue
             use = _Use(region, op, position, operand)
-            op.operands[position] = self._resolve(operand)
+            op.operands[position] = self.resolve(operand)
             if type(operand) is View and operand.slot.kind not in _FIXED:
                 self._slot_uses[operand.slot].append(use)
             if value := operand.shift if isinstance(operand, View) else operand:
                 self._value_uses[value.index].append(use)
         return op
 
-    def _resolve(self, operand: View | Value) -> Any:
-        if isinstance(operand, Value):
-            return self._values[operand.index]
-        memory, offset = self._bases[operand.slot]
+    def resolve(self, operand: Any) -> Any:
+        if type(operand) is not View:
+            return self._values[operand.index] if type(operand) is Value else operand
+        memory, offset = self.bases[operand.slot]
         shift = self._values[operand.shift.index] if operand.shift else 0
         return memory, offset + operand.offset + shift
 
-    def move(self, bases: Iterable[tuple[Slot, Address]]) -> bool:
-        """Points slots at other addresses. Returns whether any had to move."""
-        moved = [(slot, base) for slot, base in bases if self._bases[slot] != base]
-        self._bases.update(moved)
+    def move(self, bases: Iterable[tuple[Slot, Address]]) -> None:
+        """Points slots at other addresses."""
+        moved = [(slot, base) for slot, base in bases if self.bases[slot] != base]
+        self.bases.update(moved)
         for slot, _ in moved:
             self._rebind(self._slot_uses.get(slot, ()))
-        return bool(moved)
 
-    def take(self, values: list[Any]) -> bool:
-        """Takes a call's values. Returns whether any that an op uses is new."""
-        if values is self._values:
-            return False
-        old, self._values = self._values, values
+    def update(self, values: list[Any], scope: Scope | None) -> bool:
+        """Takes a call's values and patches the regions. Returns whether an op's value is new."""
         changed = False
-        for index, uses in self._value_uses.items():
-            if values[index] != old[index]:
-                self._rebind(uses)
-                changed = True
+        if values is not self._values:
+            old, self._values = self._values, values
+            for index, uses in self._value_uses.items():
+                if values[index] != old[index]:
+                    self._rebind(uses)
+                    changed = True
+        if self._stale:
+            self._refresh(scope)
         return changed
 
     def _rebind(self, uses: Iterable[_Use]) -> None:
         for region, op, position, operand in uses:
-            op.operands[position] = self._resolve(operand)
+            op.operands[position] = self.resolve(operand)
             self._stale[region][op] = None
 
-    def executable(self, region: Region) -> Executable:
-        """The region's executable, brought up to date."""
-        executable = self.executables[region]
-        if region in self._stale:
-            executable.refresh(self._stale[region])
-            del self._stale[region]
-        return executable
+    def _refresh(self, scope: Scope | None) -> None:
+        self.scope = scope
+        try:
+            for region, ops in list(self._stale.items()):
+                self.executables[region].refresh(ops)
+                del self._stale[region]
+        finally:
+            self.scope = None
 
     def release(self) -> None:
         while self.executables:

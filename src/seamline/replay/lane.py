@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import weakref
 from collections import deque
 from collections.abc import Callable, Iterable
 
@@ -32,7 +31,7 @@ class Lane:
         self._recent: deque[Binding] = deque(maxlen=_MOST)
         self._all: list[Instance] = []
         everything = self._all
-        weakref.finalize(self, engine.retire, lambda: _release(everything)).atexit = False
+        engine.retire_with(self, lambda: _release(everything))
 
     def adopt(self, binding: Binding, make: Callable[[], Instance]) -> Instance:
         """An instance for a binding that has none. The caller points it at the binding."""

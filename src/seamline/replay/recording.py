@@ -14,15 +14,6 @@ if TYPE_CHECKING:
     from seamline.runtime.device import Device
 
 
-@dataclass(frozen=True)
-class Options:
-    fuse: bool
-    strict: bool
-    in_flight: int
-    memory: str
-    inline: bool
-
-
 @dataclass
 class Stats:
     """How a graph's calls have gone."""

@@ -2,26 +2,30 @@
 
 from __future__ import annotations
 
+import logging
 import threading
 from collections import defaultdict
 from collections.abc import Iterable
 from functools import cached_property, partial
 from typing import Any
 
-from seamline.backends.base import Address, Mark
+from seamline.backends.base import Address, CaptureFailed, Mark
 from seamline.errors import CaptureError
-from seamline.optimize.pipeline import finish_plan
-from seamline.plan.commands import Command
-from seamline.plan.hazards import Edges, requisites
+from seamline.optimize.pipeline import EMPTY_PLAN, Options, finish_plan
+from seamline.optimize.predication import Predicated
+from seamline.plan.commands import Command, CommandKind, flattened
 from seamline.plan.nodes import Node
-from seamline.plan.schedule import Region, Signal
-from seamline.plan.views import HostView, Slot, SlotKind
+from seamline.plan.schedule import Region
+from seamline.plan.views import Slot, SlotKind
 from seamline.replay.instance import Instance
 from seamline.replay.lane import Binding, Lane
-from seamline.replay.recording import Options, Recording, Stats
+from seamline.replay.recording import Recording, Stats
+from seamline.replay.run import Run
 from seamline.replay.scope import Scope
 from seamline.runtime.engine import Engine, Footprint
-from seamline.runtime.work import Work, deliver
+from seamline.runtime.work import Work
+
+_log = logging.getLogger("seamline")
 
 _SHARED = (SlotKind.ARGUMENT, SlotKind.HELD, SlotKind.RESULT)
 
@@ -37,34 +41,45 @@ def _refuse_seams(name: str, commands: Iterable[Command]) -> None:
 class Replayer:
     def __init__(self, recording: Recording, options: Options, stats: Stats) -> None:
         self.recording = recording
-        self.plan = finish_plan(recording.commands)
-        if options.strict:
-            _refuse_seams(recording.name, self.plan.schedule.commands())
-        self._in_flight = options.in_flight
+        self._options = options
         self._stats = stats
         self._lock = threading.Lock()
-        self._lanes: list[Lane] = []
-        self._turn = 0
         self._leaders = list(recording.arguments.values())
         self._bound_slots = [*recording.arguments, *recording.fresh]
-        steps = self.plan.schedule.steps
-        has_own_memory = recording.fresh or self.plan.staging.nbytes
+        self._quarantined: set[object] = set()
+        kinds = {command.kind for command in flattened(recording.commands)}
+        # What these do to the world outside is known only by its place among all other work.
+        self._is_exclusive = CommandKind.EXTERNAL in kinds or any(
+            c.is_fence for c in recording.commands
+        )
+        self._calls_back = CommandKind.CALLBACK in kinds
+        self._in_flight = 1 if self._is_exclusive else options.in_flight
+        self._make_plan(self._quarantined)
+
+    def _make_plan(self, quarantined: set[object]) -> None:
+        recording, plan = self.recording, EMPTY_PLAN
+        if recording.device is not None:
+            plan = finish_plan(
+                recording.commands, recording.device._factory, self._options, quarantined
+            )
+        if self._options.strict:
+            _refuse_seams(recording.name, flattened(plan.schedule.commands()))
+        self.plan, self._quarantined = plan, quarantined
+        self._lanes: list[Lane] = []
+        self._turn = 0
+        self._size = sum(1 for _ in plan.schedule.commands())
+        steps = plan.schedule.steps
+        has_own_memory = recording.fresh or plan.staging.nbytes
         self.is_one_launch = (
             len(steps) == self._in_flight == 1
             and isinstance(steps[0], Region)
-            and not has_own_memory
+            and not (has_own_memory or self._is_exclusive)
         )
-        self._size = sum(1 for _ in self.plan.schedule.commands())
 
     @cached_property
     def _engine(self) -> Engine:
         assert self.recording.device is not None
         return self.recording.device._engine
-
-    @cached_property
-    def _regions(self) -> list[tuple[Region, Edges]]:
-        steps = self.plan.schedule.steps
-        return [(step, requisites(step.commands)) for step in steps if isinstance(step, Region)]
 
     @cached_property
     def _ranges(self) -> dict[Slot, list[tuple[int, int, bool]]]:
@@ -88,9 +103,9 @@ class Replayer:
         """Returns once the call's effects on the host are visible."""
         if self.is_one_launch and self.launch_again(self.binding(scope), scope.values):
             return None if self.recording.result is None else scope.result()
-        delivered, _ = self._run(scope, mark_end=False)
-        if self.plan.schedule.deliveries:
-            return self._work(scope, delivered).wait()
+        delivered, end = self._run(scope, mark_end=self._calls_back)
+        if self.plan.schedule.deliveries or self._calls_back:
+            return self._work(scope, end if self._calls_back else delivered).wait()
         return None if self.recording.result is None else scope.result()
 
     def binding(self, scope: Scope) -> Binding:
@@ -105,8 +120,9 @@ class Replayer:
             if instance is None or engine.detached or self._lock.locked():
                 return False
             self._stats.replays += 1
-            self._stats.updates += instance.take(values)
-            instance.executable(self._regions[0][0]).launch()
+            self._stats.updates += instance.update(values, None)
+            for executable in instance.executables.values():
+                executable.launch()
         engine.pace(self._size)
         return True
 
@@ -131,30 +147,19 @@ class Replayer:
         if self.recording.device is None:
             self._stats.replays += 1
             return None, None
-        engine, schedule = self._engine, self.plan.schedule
+        engine = self._engine
         with self._lock:
-            lane = self._next_lane()
-            binding = self._allocate(scope)
-            marks: dict[Signal | None, Mark] = {}
+            lane, instance = self._prepare(scope)
+            run, schedule = Run(engine, instance, scope), self.plan.schedule
             detached = lane.queue is not engine.main
             footprint, finished = None, False
             try:
-                with engine.lock:
-                    instance = self._instance(lane, binding, scope)
-                    if detached or engine.detached:
-                        footprint = self._footprint(self._bases(lane, binding, scope))
+                if detached or engine.detached:
+                    footprint = None if self._is_exclusive else self._footprint(instance.bases)
+                    with engine.lock:
                         engine.order(lane.queue, footprint)
                 self._stats.replays += 1
-                for step in schedule.steps:
-                    if isinstance(step, Region):
-                        with engine.lock:
-                            signalled = instance.executable(step).launch()
-                        if signalled:
-                            marks.update(zip(step.signals, signalled, strict=True))
-                    else:
-                        if step.signal:
-                            marks[step.signal].wait()
-                        self._on_host(step.command, scope)
+                run.through(schedule)
                 finished = True
             finally:
                 if mark_end or detached or scope.staging:
@@ -165,15 +170,25 @@ class Replayer:
                     if scope.staging and not (finished and schedule.deliveries):
                         engine.staging.give_back(scope.staging, scope.end)
         engine.pace(self._size)
-        return marks.get(schedule.delivery_signal), scope.end
+        return run.marks.get(schedule.delivery_signal), scope.end
 
-    @staticmethod
-    def _on_host(command: Command, scope: Scope) -> None:
-        arrays = [scope.array(view) for view in command.operands]
-        for view, array in zip(command.operands, arrays, strict=True):
-            if type(view) is HostView:
-                deliver(array)
-        command.payload(*arrays)
+    def _prepare(self, scope: Scope) -> tuple[Lane, Instance]:
+        """Binds an instance to the call. Foreign work that cannot be captured becomes a seam."""
+        while True:
+            lane = self._next_lane()
+            binding = self._allocate(scope)
+            try:
+                with self._engine.lock:
+                    return lane, self._instance(lane, binding, scope)
+            except BaseException as error:
+                if scope.staging:
+                    self._engine.staging.give_back(scope.staging, None)
+                    scope.staging = None
+                if not isinstance(error, CaptureFailed):
+                    raise
+                _log.info("graph '%s' falls back to a seam: %s", self.recording.name, error)
+                self._make_plan(self._quarantined | {error.payload.invocation})
+                self._stats.fallbacks += 1
 
     def _next_lane(self) -> Lane:
         turn, self._turn = self._turn, (self._turn + 1) % self._in_flight
@@ -212,13 +227,13 @@ class Replayer:
         updated = instance is None and bool(lane.instances)
         if instance is None:
             bases = self._bases(lane, binding, scope)
-            make = partial(Instance, lane.queue, self._regions, bases, scope.values)
+            make = partial(Instance, lane.queue, self.plan.schedule, bases, scope)
             instance = lane.adopt(binding, make)
             instance.move(zip(self._bound_slots, binding, strict=True))
         lane.instances[binding] = instance
         if scope.staging:
             instance.move([(self.plan.staging, (scope.staging, 0))])
-        if instance.take(scope.values) or updated:
+        if instance.update(scope.values, scope) or updated:
             self._stats.updates += 1
         return instance
 
@@ -232,19 +247,22 @@ class Replayer:
 
     def nodes(self, scope: Scope) -> list[Node]:
         """Prepares the regions, without launching them, and asks the back end what they hold."""
-        if not self._regions:
+        if not self.plan.schedule.steps:
             return []
         nodes: list[Node] = []
         with self._lock:
-            lane = self._lane(0)
-            binding = self._allocate(scope)
-            try:
-                with self._engine.lock:
-                    instance = next(iter(lane.instances.values()), None)
-                    instance = instance or self._instance(lane, binding, scope)
-                    for executable in instance.executables.values():
-                        nodes += executable.nodes(len(nodes))
-            finally:
+            instance = next((i for lane in self._lanes for i in lane.instances.values()), None)
+            if instance is None:
+                _, instance = self._prepare(scope)
                 if scope.staging:
                     self._engine.staging.give_back(scope.staging, None)
+            repeats = {
+                region
+                for command in flattened(self.plan.schedule.commands())
+                if isinstance(command.payload, Predicated)
+                for region in command.bodies[1].steps
+            }
+            with self._engine.lock:
+                for region, executable in instance.executables.items():
+                    nodes += [] if region in repeats else executable.nodes(len(nodes))
         return nodes

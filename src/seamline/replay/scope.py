@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,7 @@ import numpy as np
 from seamline.backends.base import Mark, Memory
 from seamline.plan.views import Array, HostRoot, HostView, Slot, SlotKind, Value, View
 from seamline.replay.call import Call
+from seamline.replay.invocation import Renewed
 from seamline.replay.recording import Recording
 from seamline.runtime.allocator import Storage
 from seamline.runtime.buffer import Buffer
@@ -25,12 +27,12 @@ class Scope:
         self.storages: dict[Slot, Storage] = {}  # of the slots that the call itself allocates
         self.staging: Memory | None = None
         self.end: Mark | None = None  # the end of the call's device work, if anyone needs it
-        self._made: dict[HostRoot, Array] = {}
+        self._made: dict[object, Any] = {}
 
     def array(self, view: View | HostView) -> Array:
         if isinstance(view, View):
             assert self.staging is not None
-            return np.ndarray(view.shape, view.dtype, self.staging.host, view.offset)
+            return np.ndarray(view.shape, view.dtype, self.staging.host, self._offset(view))
         array = self._root(view.root)
         for step in view.steps:
             array = step(array)
@@ -42,13 +44,21 @@ class Scope:
         if root.make is None:
             assert root.held is not None
             return root.held
-        if root not in self._made:
-            self._made[root] = root.make()
-        return self._made[root]
+        made: Array = self.once(root, root.make)
+        return made
+
+    def once(self, key: object, make: Callable[[], Any]) -> Any:
+        """Something that the function makes for itself, made at most once in this call."""
+        if key not in self._made:
+            self._made[key] = make()
+        return self._made[key]
+
+    def _offset(self, view: View) -> int:
+        return view.offset + (self.values[view.shift.index] if view.shift else 0)
 
     def buffer(self, view: View) -> Buffer:
         slot, recording = view.slot, self.recording
-        offset = view.offset + (self.values[view.shift.index] if view.shift else 0)
+        offset = self._offset(view)
         if slot.kind is SlotKind.ARGUMENT:
             leader = self.call.buffers[recording.arguments[slot]]
             device, storage, offset = leader._device, leader._storage, leader._offset + offset
@@ -67,4 +77,6 @@ class Scope:
         if type(leaf) is HostView:
             array = self.array(leaf)
             return array[()] if leaf.steps and not array.ndim else array
+        if type(leaf) is Renewed:
+            return leaf(self, ())
         return self.values[leaf.index] if type(leaf) is Value else leaf

@@ -43,7 +43,8 @@ def _name(view: View | HostView) -> str:
 
 
 def _accesses(command: PlannedCommand) -> str:
-    uses = list(command._command.uses())
+    pairs = list(zip(command._command.operands, command._command.accesses, strict=True))
+    uses = [(view, access) for view, access in pairs[: 1 if command.bodies else None] if access]
     read = dict.fromkeys(_name(view) for view, access in uses if access.reads)
     written = dict.fromkeys(_name(view) for view, access in uses if access.writes)
     named = {
@@ -51,18 +52,22 @@ def _accesses(command: PlannedCommand) -> str:
         "updates": [name for name in read if name in written],
         "writes": [name for name in written if name not in read],
     }
-    pairs = zip(command._command.operands, command._command.accesses, strict=True)
     named["ignores"] = [_name(view) for view, access in pairs if access is Access.UNUSED]
     return "; ".join(f"{verb} {', '.join(names)}" for verb, names in named.items() if names)
 
 
-def _lines(commands: Sequence[PlannedCommand]) -> Iterator[str]:
+def _lines(commands: Sequence[PlannedCommand], nested: bool = False) -> Iterator[str]:
     for start, period, times in fold([(command.label, command.location) for command in commands]):
         for place, command in enumerate(commands[start : start + period]):
             count = f"{times:,} x" if times > 1 and place == 0 else ""
             brace = "|" if period > 1 else " "
             where = short(command.location)
             yield f"{count:>10} {brace} {command.label:<18} {where:<18} {_accesses(command)}"
+            for number, body in enumerate(command.bodies):
+                yield f"{'':>13}body {number}:" if len(command.bodies) > 1 else f"{'':>13}body:"
+                yield from (f"    {line}" for line in _lines(body, nested=True))
+            if nested and command.reason:
+                yield f"{'':>15}a {command.path.label}: {command.reason}"
 
 
 def _abridged(lines: list[str], most: int, noun: str) -> list[str]:

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property, partial
 
 from seamline.location import Location
-from seamline.plan.commands import CapturePathKind, Command, CommandKind, SeamReason
+from seamline.optimize.predication import Predicated
+from seamline.plan.commands import CapturePathKind, Command, CommandKind, SeamReason, flattened
 from seamline.plan.hazards import Edges, requisites
 from seamline.plan.nodes import Node
 from seamline.plan.schedule import Region
@@ -21,13 +23,17 @@ from seamline.tracing.recorder import SymbolicStorage
 class PlannedCommand:
     """One command of a plan, as the function issued it."""
 
-    def __init__(self, plan: Plan, index: int, command: Command) -> None:
+    def __init__(
+        self, plan: Plan, index: int, command: Command, edges: Callable[[], Edges]
+    ) -> None:
         self._plan = plan
+        self._edges = edges
         self._command = command
         self.index = index
         self.kind: CommandKind = command.shown_as or command.kind
         self.label: str = command.label
         self.location: Location = command.location
+        self.bodies = [plan._wrap(list(body.commands())) for body in command.bodies]
 
     def __repr__(self) -> str:
         return f"<command {self.index}: {self.label} at {self.location}>"
@@ -43,16 +49,17 @@ class PlannedCommand:
     @property
     def requisites(self) -> list[int]:
         """The indices of its direct predecessors, none of them implied by another."""
-        return list(self._plan._edges[self.index])
+        return list(self._edges()[self.index])
 
     @property
     def reason(self) -> SeamReason | None:
         """Why it is a seam; None inside a region."""
-        return self._plan._reasons.get(self.index)
+        seam = self._plan._seams.get(self._command.origins[0])
+        return seam.reason if seam else None
 
     @property
     def path(self) -> CapturePathKind:
-        return CapturePathKind.HOST_SEAM if self.reason else CapturePathKind.CAPTURE_REGION
+        return self._plan._seams.get(self._command.origins[0], self._command).path
 
 
 @dataclass(frozen=True)
@@ -64,12 +71,21 @@ class Segment:
     reason: SeamReason | None = None
 
 
+def _launches(commands: Iterable[Command]) -> int:
+    count = 0
+    for command in commands:
+        bodies = command.bodies[:1] if isinstance(command.payload, Predicated) else command.bodies
+        count += (command.kind is CommandKind.KERNEL) + sum(_launches(b.commands()) for b in bodies)
+    return count
+
+
 class Plan:
     """What a graph does for one kind of call. `graph.plan(*args)` gives it."""
 
     def __init__(self, replayer: Replayer, scope: Scope, cause: str) -> None:
         self._replayer = replayer
         self._recording = replayer.recording
+        self._finished = replayer.plan
         self._schedule = replayer.plan.schedule
         self._scope = scope
         self._cause = cause
@@ -80,31 +96,39 @@ class Plan:
     @cached_property
     def commands(self) -> list[PlannedCommand]:
         """In program order, before fusion."""
-        return [PlannedCommand(self, *each) for each in enumerate(self._recording.commands)]
+        return self._wrap(self._recording.commands)
+
+    def _wrap(self, commands: list[Command]) -> list[PlannedCommand]:
+        edges = cache(partial(requisites, commands))
+        return [PlannedCommand(self, *each, edges) for each in enumerate(commands)]
 
     @cached_property
     def segments(self) -> list[Segment]:
         """In the order in which they run."""
+        outermost = {
+            inner.origins[0]: planned
+            for planned in self.commands
+            for inner in flattened([planned._command])
+        }
         segments = []
         for step in self._schedule.steps:
             if isinstance(step, Region):
-                inside = {index for command in step.commands for index in command.origins}
-                if members := [self.commands[i] for i in sorted(inside.difference(self._reasons))]:
+                inside = {outermost[origin] for each in step.commands for origin in each.origins}
+                if members := sorted((c for c in inside if not c.reason), key=lambda c: c.index):
                     segments.append(Segment(CapturePathKind.CAPTURE_REGION, members))
-            elif step.command.reason is not None:
-                seam = self.commands[step.command.origins[0]]
-                segments.append(Segment(seam.path, [seam], seam.reason))
+            elif (seam := step.command).reason is not None:
+                segments.append(Segment(seam.path, [outermost[seam.origins[0]]], seam.reason))
         return segments
 
     @property
     def launches(self) -> int:
-        """The kernel launches left after fusion."""
-        return sum(command.kind is CommandKind.KERNEL for command in self._schedule.commands())
+        """The kernel launches left after fusion. Those of a body count once."""
+        return _launches(self._schedule.commands())
 
     @property
     def temporary_bytes(self) -> int:
         """The memory planned for the temporaries of one call."""
-        return self._replayer.plan.arena.nbytes
+        return self._finished.temporary_bytes
 
     def nodes(self) -> list[Node]:
         """The nodes of the device graphs, bodies included. On CUDA the driver reports them."""
@@ -120,12 +144,8 @@ class Plan:
         return dot.to_dot(self)
 
     @cached_property
-    def _edges(self) -> Edges:
-        return requisites(self._recording.commands)
-
-    @cached_property
-    def _reasons(self) -> dict[int, SeamReason]:
-        return {c.origins[0]: c.reason for c in self._schedule.commands() if c.reason is not None}
+    def _seams(self) -> dict[int, Command]:
+        return {c.origins[0]: c for c in flattened(self._schedule.commands()) if c.reason}
 
     def _buffers(self, views: list[object]) -> list[Buffer]:
         on_device = [view for view in views if type(view) is View]

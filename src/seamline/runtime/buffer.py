@@ -11,12 +11,14 @@ import numpy as np
 
 from seamline.backends.base import Address
 from seamline.errors import ArgumentError, ArgumentIndexError
+from seamline.kernels.signature import Access
 from seamline.location import bad_argument, cannot_record, here
 from seamline.plan.commands import FILLING, TRANSFER, CommandKind
 from seamline.plan.views import Array, DType
 from seamline.runtime import transfers
 from seamline.runtime.allocator import Storage
 from seamline.runtime.context import context
+from seamline.runtime.engine import require_eager
 from seamline.runtime.packing import describe, element_packer
 from seamline.runtime.shapes import as_dimensions, as_dtype
 from seamline.symbolic.arrays import Placeholder
@@ -264,6 +266,35 @@ class Buffer:
             bounce.copy_from(other)
             other = bounce
         self._device._issue(CommandKind.COPY, "copy", self._nbytes, [self, other], TRANSFER)
+
+    def write_value(self, value: Any) -> None:
+        """Sets a one-element integer buffer, once all earlier work is done."""
+        self._value_command(CommandKind.WRITE_VALUE, value, FILLING)
+
+    def wait_value(self, value: Any) -> None:
+        """Holds all later work back until a one-element integer buffer has reached `value`."""
+        self._value_command(CommandKind.WAIT_VALUE, value, (Access.READ, None))
+
+    def _value_command(self, kind: CommandKind, value: Any, accesses: Any) -> None:
+        size, label = self._dtype.itemsize, kind.value
+        if self._dtype.kind not in "iu" or size < 4 or self.size != 1 or not self._is_aligned(size):
+            raise bad_argument(label, f"it takes one aligned integer of 32 or 64 bits, not {self}")
+        pattern = lift(element_packer(self._dtype), value, command=label)
+        device, engine = self._device, self._device._engine
+        if kind is CommandKind.WRITE_VALUE and kind not in engine.backend.node_kinds:
+            device._issue(CommandKind.FILL, label, size, [self, pattern], accesses, kind)
+        elif kind in engine.backend.node_kinds or context.recorder is not None:
+            device._issue(kind, label, (kind,), [self, pattern], accesses)
+        else:
+            engine.join()
+            transfers.await_value(engine, engine.main, self._address(label), pattern)
+
+    def native(self) -> Any:
+        """The same memory as a PyOpenCL array, or as an object with `__cuda_array_interface__`."""
+        require_eager("native", "Use sl.external, which gives its function such arrays")
+        engine = self._device._engine
+        engine.join()
+        return engine.main.native(self._address("native"), self._shape, self._dtype, self._storage)
 
     def _overlaps(self, other: Buffer) -> bool:
         return (

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import threading
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, Protocol
 
 from seamline.kernels.signature import Access
+from seamline.location import cannot_record
 from seamline.plan.commands import CommandKind
 from seamline.plan.views import DType
 
@@ -19,14 +21,25 @@ if TYPE_CHECKING:
 class Recorder(Protocol):
     def add(
         self,
-        device: Device,
+        device: Device | None,
         kind: CommandKind,
         label: str,
         payload: Any,
         operands: list[Any],
         accesses: tuple[Access | None, ...],
-        shown_as: CommandKind | None,
+        shown_as: CommandKind | None = None,
+    ) -> object: ...
+
+    def seam(
+        self, kind: CommandKind, function: Any, args: tuple[Any, ...], capture: bool
     ) -> None: ...
+
+    def control(
+        self, kind: CommandKind, operands: list[Any], bodies: Sequence[Callable[[], Any]]
+    ) -> None: ...
+
+    def nest(self, label: str, function: Callable[[], Any]) -> Any:
+        """Calls the function, and keeps its commands together as a child graph if it can."""
 
     def temporary(self, nbytes: int) -> Storage: ...
 
@@ -34,6 +47,25 @@ class Recorder(Protocol):
 
     def depend_on_alignment(self, buffer: Buffer, alignment: int) -> None:
         """Notes that the recording holds only while the buffer's address keeps its remainder."""
+
+
+class InSeam:
+    """Takes the recorder's place while a seam runs, and refuses every command."""
+
+    def __getattr__(self, name: str) -> Any:
+        raise cannot_record(
+            "a Seamline command",
+            "it stands inside a seam. Work on the arrays that the seam is given, and issue "
+            "commands before or after it",
+        )
+
+
+def run_seam(function: Callable[..., Any], *args: Any) -> None:
+    context.recorder = InSeam()
+    try:
+        function(*args)
+    finally:
+        context.recorder = None
 
 
 class _Context(threading.local):

@@ -11,28 +11,25 @@ from typing import Any
 
 import numpy as np
 
-from seamline.backends.base import Adapter, Framework, Function, Op
+from seamline.backends.base import Adapter, Framework, Op
 from seamline.errors import CompileError
 from seamline.kernels.loading import load_source
 from seamline.kernels.signature import Access
 from seamline.location import bad_argument
-from seamline.plan.commands import CommandKind, Geometry
+from seamline.plan.commands import FENCES, CommandKind, Geometry
 from seamline.plan.views import Array
 from seamline.runtime.allocator import MemoryStats, Storage
 from seamline.runtime.buffer import Buffer
 from seamline.runtime.context import context
 from seamline.runtime.engine import Engine, footprint_of, require_eager
+from seamline.runtime.events import Event, Semaphore
+from seamline.runtime.factory import KernelFactory
 from seamline.runtime.packing import describe, element_packer
-from seamline.runtime.program import Program, keep_while_used
+from seamline.runtime.program import Program
 from seamline.runtime.shapes import as_dtype, as_shape
 from seamline.runtime.transfers import pinned_array
 from seamline.symbolic.arrays import Placeholder
 from seamline.symbolic.numbers import Traced, concrete, lift
-
-_FILL = """
-typedef struct { WORD words[COUNT]; } Pattern;
-kernel void fill(global Pattern *target, Pattern pattern) { target[get_global_id(0)] = pattern; }
-"""
 
 
 class Device:
@@ -42,7 +39,7 @@ class Device:
         self._adapter = adapter
         self._frameworks = frameworks
         self._opening = threading.Lock()
-        self._fills: dict[tuple[str, int], Function] = {}
+        self._factory = KernelFactory(self)
 
     @cached_property
     def _engine(self) -> Engine:
@@ -150,6 +147,14 @@ class Device:
         """A NumPy array in page-locked memory, which needs no staging copy."""
         return pinned_array(self._engine, as_shape("pinned", shape), as_dtype("pinned", dtype))
 
+    def event(self) -> Event:
+        """A point in this device's work, to wait for or to time."""
+        return Event(self)
+
+    def import_semaphore(self, fd: int, timeline: bool = False) -> Semaphore:
+        """Imports a semaphore that Vulkan exported as an opaque descriptor. `fd` stays yours."""
+        return Semaphore(self, fd, timeline)
+
     def compile(
         self,
         source: str | os.PathLike[str],
@@ -205,23 +210,18 @@ class Device:
         engine = self._engine
         with engine.lock:
             if engine.detached:
-                engine.order(engine.main, footprint_of(operands, accesses))
+                is_fence = (shown_as or kind) in FENCES
+                engine.order(engine.main, None if is_fence else footprint_of(operands, accesses))
             engine.main.run(Op(kind, payload, bound))
         engine.pace(1)
 
     def _fill_by_kernel(self, target: Buffer, pattern: bytes | Traced, size: int) -> None:
         """For the patterns and addresses that the driver's own fill refuses."""
         wide = size % 4 == 0 and target._is_aligned(4)
-        word, count = ("uint", size // 4) if wide else ("uchar", size)
-        if (word, count) not in self._fills:
-            module = self._engine.backend.compile(
-                load_source(_FILL, {"WORD": word, "COUNT": count})
-            )
-            self._fills[word, count] = keep_while_used(self, module)["fill"]
         self._issue(
             CommandKind.KERNEL,
             "fill",
-            self._fills[word, count],
+            self._factory.fill(*(("uint", size // 4) if wide else ("uchar", size))),
             [Geometry((target.nbytes // size,)), target, pattern],
             (None, Access.OVERWRITE, None),
             shown_as=CommandKind.FILL,

@@ -8,6 +8,7 @@ the byte ranges that it touches until it is done. Later work waits for it only i
 from __future__ import annotations
 
 import threading
+import weakref
 from collections import deque
 from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple, TypeAlias
@@ -17,7 +18,7 @@ from seamline.errors import OutOfMemory
 from seamline.kernels.signature import Access
 from seamline.location import cannot_record, here
 from seamline.runtime.allocator import Allocator, StagingPool, Storage
-from seamline.runtime.context import context
+from seamline.runtime.context import InSeam, context
 from seamline.runtime.work import deliver_finished, wait_until
 
 # The host may run this many windows, of this many commands, ahead of the device.
@@ -44,6 +45,9 @@ class _Detached(NamedTuple):
     holds: object  # keeps its memory from being reused
 
 
+engines: weakref.WeakSet[Engine] = weakref.WeakSet()
+
+
 class Engine:
     def __init__(self, backend: Backend) -> None:
         self.backend = backend
@@ -57,6 +61,7 @@ class Engine:
         self._windows: deque[Mark] = deque()
         self._dropped: deque[Callable[[], None]] = deque()
         self._retiring: deque[tuple[list[Mark], list[Callable[[], None]]]] = deque()
+        engines.add(self)
 
     def pace(self, commands: int) -> None:
         """Keeps a loop that never waits from queueing without bound. Called without the lock."""
@@ -70,6 +75,11 @@ class Engine:
             oldest = self._windows.popleft() if len(self._windows) > _WINDOWS else None
         if oldest is not None:
             oldest.wait()
+
+    def join(self) -> None:
+        """Puts all detached work before whatever comes next."""
+        with self.lock:
+            self.order(self.main, None)
 
     def lane(self, index: int) -> Queue:
         while len(self._lanes) <= index:
@@ -142,6 +152,9 @@ class Engine:
         """Calls `release` some time after all queued work is done. Safe in a finaliser."""
         self._dropped.append(release)
 
+    def retire_with(self, owner: object, release: Callable[[], None]) -> None:
+        weakref.finalize(owner, self.retire, release).atexit = False
+
     def collect(self) -> None:
         if self._dropped:
             releases = [self._dropped.popleft() for _ in range(len(self._dropped))]
@@ -162,5 +175,7 @@ def footprint_of(operands: Iterable[Any], accesses: Iterable[Access | None]) -> 
 
 
 def require_eager(what: str, way_out: str) -> None:
+    if isinstance(context.recorder, InSeam):
+        raise cannot_record(what, "this cannot be done inside a seam")
     if context.recorder is not None:
         raise cannot_record(what, f"this cannot be recorded. {way_out}")

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import copy
-import weakref
 from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, Any
 
@@ -197,7 +196,7 @@ class _Lifetime:
 
 def keep_while_used(device: Device, module: Module) -> dict[str, Function]:
     lifetime = _Lifetime()
-    weakref.finalize(lifetime, device._engine.retire, module.release).atexit = False
+    device._engine.retire_with(lifetime, module.release)
     for function in module.functions.values():
         function.lifetime = lifetime
     return module.functions

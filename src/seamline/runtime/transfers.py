@@ -7,13 +7,13 @@ array is free again when `write` returns, and an interrupted `read` cannot write
 from __future__ import annotations
 
 import math
-import weakref
+import time
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from seamline.backends.base import Address, Mark, Memory, Op
+from seamline.backends.base import Address, Mark, Memory, Op, Queue
 from seamline.plan.commands import CommandKind
 from seamline.plan.views import Array, DType
 from seamline.runtime.engine import Engine
@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from seamline.runtime.buffer import Buffer
 
 _CHUNK = 16 << 20
+_POLL_INTERVAL = 1e-4
 
 
 class _Pinned:
@@ -35,7 +36,7 @@ class _Pinned:
             self.memory = engine.backend.allocate_pinned(max(nbytes, 1))
         self.__array_interface__ = host_bytes(self.memory).__array_interface__
         release = partial(engine.backend.free, self.memory)
-        weakref.finalize(self, engine.retire, release).atexit = False
+        engine.retire_with(self, release)
 
 
 def pinned_array(engine: Engine, shape: tuple[int, ...], dtype: DType) -> Array:
@@ -68,6 +69,27 @@ def _queue(engine: Engine, kind: CommandKind, device: Address, host: Address, nb
             engine.order(engine.main, {device[0]: [(device[1], device[1] + nbytes, writes)]})
         engine.main.run(Op(kind, nbytes, [device, host] if writes else [host, device]))
         return engine.main.mark()
+
+
+def peek(engine: Engine, queue: Queue, address: Address, nbytes: int = 4) -> int:
+    """The signed integer at an address, once the work on the queue is done."""
+    staging, mark = engine.take_staging(nbytes), None
+    try:
+        with engine.lock:
+            queue.run(Op(CommandKind.READ, nbytes, [(staging, 0), address]))
+            mark = queue.mark()
+        mark.wait()
+        mark = None
+        return int.from_bytes(host_bytes(staging)[:nbytes].data, "little", signed=True)
+    finally:
+        engine.staging.give_back(staging, mark)
+
+
+def await_value(engine: Engine, queue: Queue, address: Address, value: bytes) -> None:
+    """Polls until the integer at an address has reached `value`, counting around the wrap."""
+    wanted, span = int.from_bytes(value, "little"), 1 << 8 * len(value)
+    while (peek(engine, queue, address, len(value)) - wanted) % span >= span // 2:
+        time.sleep(_POLL_INTERVAL)
 
 
 def write(buffer: Buffer, array: Array, copy: bool) -> None:

@@ -12,6 +12,7 @@ import numpy as np
 from seamline.plan.views import HostRoot, Slot, SlotKind
 from seamline.replay.call import CONSTANT_TYPES, Call
 from seamline.runtime.buffer import Buffer
+from seamline.runtime.overlaps import buffer_overlaps
 from seamline.symbolic.arrays import Placeholder
 from seamline.symbolic.numbers import NUMBER_TYPES
 from seamline.symbolic.trees import child_name, entries, rebuilt
@@ -34,13 +35,15 @@ class StandIns:
 
     def __init__(self, recorder: Recorder, call: Call) -> None:
         self._recorder = recorder
-        self._buffers = enumerate(zip(call.buffers, call.buffer_overlaps(), strict=True))
+        self._buffers = enumerate(zip(call.buffers, buffer_overlaps(call.buffers), strict=True))
         self._arrays = iter(range(len(call.arrays)))
         self._made: dict[int, Buffer] = {}
         self._containers: list[tuple[str, Any, list[Any]]] = []
         self.object_names: list[str] = []
         self.storages: dict[int, SymbolicStorage] = {}  # by the buffer that leads each group
-        for buffer, (leader, offset) in zip(call.buffers, call.buffer_overlaps(), strict=True):
+        for buffer, (leader, offset) in zip(
+            call.buffers, buffer_overlaps(call.buffers), strict=True
+        ):
             if leader not in self.storages:
                 slot = Slot(SlotKind.ARGUMENT, 0)
                 self.storages[leader] = SymbolicStorage(recorder, slot, buffer._offset - offset)
@@ -71,6 +74,7 @@ class StandIns:
             for key, child in zip(keys, children, strict=True)
         ]
         container = rebuilt(given, keys, made)
+        self._recorder.containers[id(container)] = len(self._containers)
         self._containers.append((name, container, made))
         return container
 

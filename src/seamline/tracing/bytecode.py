@@ -19,14 +19,15 @@ _METADATA = {"shape", "dtype", "size", "ndim", "nbytes", "itemsize"}
 _APPENDS = {"append", "extend", "add"}
 _VIEWS = {"reshape", "view", "ravel", "T", "items", "values", "get"}
 _PASSES_ON = {"zip", "enumerate", "reversed"} | _VIEWS
-_COMMANDS = {"write", "read", "host", "external", "len", "isinstance"}
+_COMMANDS = {"write", "read", "host", "external", "isinstance"}
 _REFLECTION = {"getattr", "hasattr", "vars", "__dict__", "attrgetter", "__getattribute__"}
 _NO_EFFECT = {"NOP", "EXTENDED_ARG", "KW_NAMES", "NOT_TAKEN"}
 _ATTRIBUTE_LOADS = {"LOAD_ATTR", "LOAD_METHOD", "LOAD_SUPER_ATTR"}
 
 
 class Use(enum.Flag):
-    PASSED = enum.auto()  # to a command, or asked only for its layout
+    PASSED = enum.auto()  # to a command
+    LOOKED_INTO = enum.auto()  # asked for its layout or for a part, whose use counts too
     APPENDED = enum.auto()
     COMPUTED = enum.auto()  # its contents reach Python
     ESCAPED = enum.auto()
@@ -36,6 +37,7 @@ class Use(enum.Flag):
 class Mentions:
     globals: set[str] = field(default_factory=set)
     cells: set[str] = field(default_factory=set)
+    rebound_cells: set[str] = field(default_factory=set)
     attributes: set[str] = field(default_factory=set)
     reflects: bool = False  # it may reach attributes that it does not name
     uses: defaultdict[str, Use] = field(default_factory=lambda: defaultdict(lambda: Use(0)))
@@ -65,6 +67,8 @@ class _Reader:
                 found.globals.add(instruction.argval)
             elif operation.endswith("_DEREF"):
                 found.cells.add(instruction.argval)
+                if "LOAD" not in operation:
+                    found.rebound_cells.add(instruction.argval)
             elif operation.endswith("_ATTR") or operation in ("LOAD_METHOD", "IMPORT_FROM"):
                 found.attributes.add(instruction.argval)
             elif "LOAD_FAST" not in operation:
@@ -101,6 +105,8 @@ class _Reader:
             elif not self._passes_through(instruction, self._depths[at] == depth):
                 found.uses[name] |= self._operator_use(operation)
                 return
+            else:
+                found.uses[name] |= Use.LOOKED_INTO
         found.uses[name] |= Use.ESCAPED
 
     @staticmethod
@@ -111,7 +117,7 @@ class _Reader:
     @staticmethod
     def _attribute_use(attribute: str) -> Use:
         if attribute in _METADATA:
-            return Use.PASSED
+            return Use.LOOKED_INTO
         return Use.APPENDED if attribute in _APPENDS else Use.COMPUTED
 
     @staticmethod
@@ -131,7 +137,10 @@ class _Reader:
             and self._code[before].opname not in ("PRECALL", "PUSH_NULL")
         )
         callee = str(getattr(next(loads, None), "argval", ""))
-        if callee in _PASSES_ON:
+        if callee == "len":
+            self.mentions.uses[name] |= Use.LOOKED_INTO
+        elif callee in _PASSES_ON:
+            self.mentions.uses[name] |= Use.LOOKED_INTO
             self._follow(name, at, result, depth - result - 2 if callee == "zip" else None)
         elif callee in _COMMANDS:
             self.mentions.uses[name] |= Use.PASSED
@@ -149,6 +158,8 @@ class _Reader:
                 targets += _names(instruction)
             else:
                 break
+        if unpackings:
+            self.mentions.uses[name] |= Use.LOOKED_INTO
         if column is not None and unpackings == 1:
             targets = targets[column:][:1]
         self.mentions.aliases[name].update(targets)
@@ -158,6 +169,12 @@ class _Reader:
 @functools.lru_cache(maxsize=1024)
 def mentions(code: CodeType) -> Mentions:
     return _Reader(code).read()
+
+
+@functools.lru_cache(maxsize=1024)
+def nested_code(code: CodeType) -> frozenset[CodeType]:
+    inner = (nested_code(c) for c in code.co_consts if isinstance(c, CodeType))
+    return frozenset([code]).union(*inner)
 
 
 class Usage:

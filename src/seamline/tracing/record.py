@@ -11,11 +11,14 @@ import numpy as np
 
 from seamline.backends.base import Memory
 from seamline.location import cannot_record
+from seamline.plan.commands import flattened
 from seamline.plan.views import Slot, SlotKind, View
 from seamline.replay.call import Call
 from seamline.replay.recording import Recording
 from seamline.runtime.buffer import Buffer
 from seamline.runtime.context import context
+from seamline.runtime.overlaps import buffer_overlaps
+from seamline.runtime.selection import device
 from seamline.symbolic.arrays import Placeholder
 from seamline.symbolic.numbers import Trace, Traced
 from seamline.symbolic.trees import map_leaves
@@ -36,20 +39,22 @@ def record(
     call: Call,
 ) -> tuple[Recording, Conditions]:
     recording = Recording(name, Trace(call.numbers))
-    recorder = Recorder(recording)
+    recorder = Recorder(recording, call.objects)
     stand_ins = StandIns(recorder, call)
     names = parameter_names(function)
     bound = [] if instance is None else [instance]
     stand_ins.object_names += [next(names) for _ in bound]
     positional = [*bound, *(stand_ins.make(next(names), given) for given in args)]
     keywords = {key: stand_ins.make(key, given) for key, given in kwargs.items()}
-    watch = Watch([function, *call.objects], [name, *stand_ins.object_names])
+    watch = recorder.watch = Watch([function, *call.objects], [name, *stand_ins.object_names])
 
     context.recorder = recorder
     try:
         with watch.watching():
             result = function(*positional, **keywords)
-        recording.result = result = map_leaves(partial(_returned, recorder), result)
+        whole = recorder.invocations.renewed
+        recording.result = result = map_leaves(partial(_returned, recorder), result, whole)
+        recorder.invocations.renewed.clear()
     finally:
         context.recorder = None
         rebound = undo_rebinding(watch) + stand_ins.rebound()
@@ -60,6 +65,8 @@ def record(
     guards = watch.guards() + _content_guards(watch, recorder)
     recorder.host_arrays.renew_locals()
     _name_held_buffers(watch, recorder)
+    if recording.commands and recording.device is None:
+        recording.device = call.buffers[0]._device if call.buffers else device()
 
     conditions = Conditions(
         function,
@@ -78,6 +85,8 @@ def record(
 
 
 def _returned(recorder: Recorder, leaf: Any) -> Any:
+    if id(leaf) in recorder.invocations.renewed:
+        return recorder.invocations.renewed[id(leaf)][0]
     if type(leaf) is Traced:
         return recorder.recording.trace.value(leaf)
     if type(leaf) is Placeholder or isinstance(leaf, np.ndarray):
@@ -122,7 +131,7 @@ def _name_held_buffers(watch: Watch, recorder: Recorder) -> None:
 
 def _held_extents(recording: Recording) -> dict[Memory, Extents]:
     ranges: defaultdict[Memory, set[tuple[int, int]]] = defaultdict(set)
-    for command in recording.commands if recording.held else ():
+    for command in flattened(recording.commands) if recording.held else ():
         for view in command.views():
             if view.slot.kind is SlotKind.HELD:
                 ranges[recording.held[view.slot].memory].add((view.start, view.stop))
@@ -131,7 +140,7 @@ def _held_extents(recording: Recording) -> dict[Memory, Extents]:
 
 def _merge_with_held(recorder: Recorder, call: Call, conditions: Conditions) -> None:
     """Makes arguments that overlap a held buffer views of it, so that slots stay disjoint."""
-    recording, groups = recorder.recording, call.buffer_overlaps()
+    recording, groups = recorder.recording, buffer_overlaps(call.buffers)
     leaders = {groups[i].leader for i, where, _ in conditions.contacts if type(where) is Memory}
     moves: dict[Slot, tuple[Slot, int]] = {}
     for slot, leader in list(recording.arguments.items()):

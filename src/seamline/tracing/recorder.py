@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -10,19 +12,37 @@ import numpy as np
 from seamline.backends.base import Memory
 from seamline.kernels.signature import Access
 from seamline.location import cannot_record, here
-from seamline.plan.commands import Command, CommandKind
-from seamline.plan.views import DType, HostRoot, HostView, Slot, SlotKind, View
+from seamline.plan.commands import FENCES, Command, CommandKind, SeamReason
+from seamline.plan.schedule import Schedule
+from seamline.plan.views import (
+    ANY_HOST_MEMORY,
+    SEAM_ORDER,
+    DType,
+    HostRoot,
+    HostView,
+    Slot,
+    SlotKind,
+    Value,
+    View,
+)
 from seamline.replay.recording import Recording
 from seamline.runtime.allocator import Storage
 from seamline.runtime.buffer import Buffer
 from seamline.symbolic.arrays import Placeholder, host_view
 from seamline.symbolic.numbers import Traced
 from seamline.tracing.host_arrays import HostArrays
+from seamline.tracing.invocations import Invocations
+from seamline.tracing.rebinding import rebinding_advice, undo_rebinding
+from seamline.tracing.watch import Watch
 
 if TYPE_CHECKING:
     from seamline.runtime.device import Device
 
 MAX_COMMANDS = 250_000
+MAX_DEPTH = 32
+
+# Seams keep their order, and Python or native code may touch any host array.
+_ON_THE_HOST = ((SEAM_ORDER, Access.READ_WRITE), (ANY_HOST_MEMORY, Access.READ_WRITE))
 
 _STRAY = (
     "it was made while another graph was recorded, and exists only inside that graph. "
@@ -43,36 +63,118 @@ class SymbolicStorage(Storage):
         self.alignment = 1  # the strictest that anything has asked about
 
 
+def _fits_a_child_graph(command: Command) -> bool:
+    if command.kind is CommandKind.KERNEL:  # a node in a child cannot be switched off
+        return type(command.operands[0]) is not Value
+    return command.kind in (
+        CommandKind.FILL,
+        CommandKind.COPY,
+        CommandKind.WRITE,
+        CommandKind.GRAPH,
+    )
+
+
 class Recorder:
-    def __init__(self, recording: Recording) -> None:
+    def __init__(self, recording: Recording, objects: Sequence[Any]) -> None:
         self.recording = recording
         self.host_arrays = HostArrays()
         self.held_slots: dict[Memory, Slot] = {}
+        self.containers: dict[int, int] = {}  # the place in the call of each stand-in container
+        self.invocations = Invocations(self, objects)
+        self.watch: Watch  # set before the function runs
+        self._commands = recording.commands
+        self._count = 0
+        self._depth = 0
         self._examples: list[Any] = []  # kept so that no two fresh arrays share an address
 
     def add(
         self,
-        device: Device,
+        device: Device | None,
         kind: CommandKind,
         label: str,
         payload: Any,
         operands: list[Any],
         accesses: tuple[Access | None, ...],
         shown_as: CommandKind | None = None,
-    ) -> None:
-        commands = self.recording.commands
-        if len(commands) >= MAX_COMMANDS:
+    ) -> Command:
+        if self._count >= MAX_COMMANDS:
             raise cannot_record(
                 label,
                 f"a graph holds at most {MAX_COMMANDS:,} commands. Call a smaller graph in a "
                 "loop, or use sl.while_loop",
             )
-        self.use_device(device, label)
+        if device is not None:
+            self.use_device(device, label)
         planned = tuple(map(self._operand, operands, accesses))
-        origins = (len(commands),)
-        commands.append(
-            Command(kind, label, here(), planned, accesses, payload, origins, shown_as=shown_as)
-        )
+        command = Command(kind, label, here(), planned, accesses, payload, (self._count,))
+        command.shown_as, command.is_fence = shown_as, (shown_as or kind) in FENCES
+        if kind is CommandKind.CALLBACK:
+            command.implied = _ON_THE_HOST
+        self._count += 1
+        self._commands.append(command)
+        return command
+
+    def seam(self, kind: CommandKind, function: Any, args: tuple[Any, ...], capture: bool) -> None:
+        label = getattr(function, "__name__", type(function).__name__)
+        invocation, operands, accesses = self.invocations.plan(function, args, capture)
+        for operand in operands:
+            if type(operand) is Buffer:
+                self.use_device(operand._device, label)
+        command = self.add(None, kind, label, invocation, operands, accesses)
+        if kind is CommandKind.HOST or not capture:
+            is_host = kind is CommandKind.HOST
+            command.reason = SeamReason.HOST_FUNCTION if is_host else SeamReason.EXTERNAL_CALL
+        elif not invocation.can_be_frozen:
+            command.reason = SeamReason.CAPTURE_UNSUPPORTED
+        else:
+            self.watch.assume_run(function)
+        command.implied = _ON_THE_HOST if command.reason else _ON_THE_HOST[:1]
+
+    def control(
+        self, kind: CommandKind, operands: list[Any], bodies: Sequence[Callable[[], Any]]
+    ) -> None:
+        accesses = (Access.READ, None, Access.OVERWRITE)[: len(operands)]
+        if self._depth >= MAX_DEPTH:
+            raise cannot_record(kind.value, f"bodies may nest at most {MAX_DEPTH} deep")
+        command = self.add(operands[0]._device, kind, kind.value, None, operands, accesses)
+        try:
+            command.bodies = tuple(Schedule.of(self._body(kind.value, body)) for body in bodies)
+        except BaseException:
+            self._commands.remove(command)
+            raise
+        command.is_fence = any(c.is_fence for body in command.bodies for c in body.commands())
+
+    def _body(self, label: str, body: Callable[[], Any]) -> list[Command]:
+        watch = Watch([body], ["the body"])
+        self._depth += 1
+        try:
+            with self._collecting() as commands, watch.watching():
+                body()
+        finally:
+            self._depth -= 1
+            rebound = undo_rebinding(watch)
+        if rebound:
+            raise cannot_record(f"the body of {label}", rebinding_advice(rebound))
+        return commands
+
+    @contextmanager
+    def _collecting(self) -> Iterator[list[Command]]:
+        outer, self._commands = self._commands, []
+        try:
+            yield self._commands
+        finally:
+            self._commands = outer
+
+    def nest(self, label: str, function: Callable[[], Any]) -> Any:
+        command = self.add(None, CommandKind.GRAPH, label, None, [], ())
+        try:
+            with self._collecting() as commands:
+                return function()
+        finally:
+            if commands and all(map(_fits_a_child_graph, commands)):
+                command.bodies = (Schedule.of(commands),)
+            else:
+                self._commands[-1:] = commands
 
     def use_device(self, device: Device, label: str) -> None:
         if self.recording.device is None:
@@ -104,7 +206,10 @@ class Recorder:
             start, stop = buffer._shift.start, buffer._shift.stop
             shift = self.recording.trace.value(buffer._shift.nbytes)
         shape, dtype = buffer._shape, buffer._dtype
-        return View(slot, offset - base, nbytes, shape, dtype, start - base, stop - base, shift)
+        span = (start - base, stop - base, shift)
+        return View(
+            slot, offset - base, nbytes, shape, dtype, *span, buffer._is_aligned(dtype.alignment)
+        )
 
     def _held_slot(self, storage: Storage) -> Slot:
         slot = self.held_slots.get(storage.memory)
@@ -121,7 +226,7 @@ class Recorder:
         return host_view(array._root, array._steps, array._example)
 
     def temporary(self, nbytes: int) -> Storage:
-        return SymbolicStorage(self, Slot(SlotKind.TEMPORARY, nbytes))
+        return SymbolicStorage(self, Slot(SlotKind.TEMPORARY, nbytes, depth=self._depth))
 
     def fresh_array(self, shape: tuple[int, ...], dtype: DType) -> Placeholder:
         make = partial(np.empty, shape, dtype)

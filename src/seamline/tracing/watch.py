@@ -21,6 +21,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from types import (
+    BuiltinFunctionType,
     CodeType,
     FrameType,
     FunctionType,
@@ -32,8 +33,9 @@ from typing import Any
 
 import numpy as np
 
+from seamline.runtime.seams import holds_buffers
 from seamline.tracing import guards
-from seamline.tracing.bytecode import Usage, Use, mentions
+from seamline.tracing.bytecode import Usage, Use, mentions, nested_code
 from seamline.tracing.guards import MISSING, ROOTS, Guard, Test
 
 # Libraries whose own state is no input of the user's function.
@@ -48,12 +50,6 @@ def _is_trusted(module: str, file: str | None) -> bool:
     if package in sys.stdlib_module_names:
         return file is None or file.startswith(_STDLIB)
     return package in _TRUSTED or _is_our_module(module) or package.startswith("namedtuple_")
-
-
-@functools.lru_cache(maxsize=1024)
-def _nested_code(code: CodeType) -> frozenset[CodeType]:
-    inner = (_nested_code(c) for c in code.co_consts if isinstance(c, CodeType))
-    return frozenset([code]).union(*inner)
 
 
 def _cell_contents(index: int, function: Any) -> Any:
@@ -92,6 +88,7 @@ class Watch:
         self._functions: list[Seen] = []
         self._closed: list[Seen] = []  # containers and arrays whose contents no code has needed
         self._places: set[tuple[int, Any]] = set()
+        self._outside: set[int] = set()
         self._reflects = False
         self._asked_for: set[str] = set()  # strings that may have gone to `getattr`
         self._absent: list[tuple[Seen, str]] = []
@@ -103,6 +100,21 @@ class Watch:
             Guard(seen.parent.index if seen.parent else ROOTS, seen.fetch, seen.holds, seen.label)
             for seen in self.seen
         ]
+
+    def is_outside(self, value: object) -> bool:
+        """Whether an object or a cell was there before the function ran, as far as is known."""
+        return id(value) in self._outside
+
+    def assume_run(self, function: Any) -> None:
+        """Guards a function that is frozen without running now, and all that it may call."""
+        known = len(self._functions)
+        pending = [getattr(function, "__func__", function)]
+        for each in pending:
+            if isinstance(each, FunctionType):
+                for code in nested_code(each.__code__) - self._ran:
+                    self._entered(code, each.__globals__)
+            pending += [seen.value for seen in self._functions[known:]]
+            known = len(self._functions)
 
     @contextmanager
     def watching(self) -> Iterator[None]:
@@ -177,12 +189,13 @@ class Watch:
         kind = type(value)
         if plain:
             return
+        self._outside.add(id(value))
         if issubclass(kind, (*_SEQUENCES, dict, set, bytearray, np.ndarray)):
             self._open_contents(seen)
         elif kind is MethodType or (_is_ours(kind) and hasattr(value, "__self__")):
             seen.holds = lambda found: type(found) is kind  # made anew at each mention
             self._note_attributes(seen, "__func__", "__self__")
-        elif inspect.isbuiltin(value):
+        elif kind is BuiltinFunctionType:
             seen.holds = guards.same(value)
         elif kind is functools.partial:
             self._note_attributes(seen, "func", "args", "keywords")
@@ -192,6 +205,7 @@ class Watch:
             self._objects[id(value)] = seen
             if kind is FunctionType:
                 self._functions.append(seen)
+                self._outside.update(map(id, value.__closure__ or ()))
                 self._open_function(seen)
             self._open_object(seen)
 
@@ -204,7 +218,7 @@ class Watch:
     def _open_function(self, seen: Seen) -> None:
         function = seen.value
         code = function.__code__
-        ran = _nested_code(code) & self._ran
+        ran = nested_code(code) & self._ran
         mentioned = set().union(*(mentions(each).cells for each in ran))
         for index, name in enumerate(code.co_freevars):
             cell = function.__closure__[index]
@@ -253,12 +267,17 @@ class Watch:
         """Guards what a container or an array holds, unless the code so far never looks."""
         value, use = seen.value, self.usage.of(seen.name)
         if isinstance(value, np.ndarray):
-            if use is Use.PASSED:
+            if use in Use.PASSED | Use.LOOKED_INTO:
                 self._closed.append(seen)
             else:
                 seen.saved = value.copy()
             return
-        if use is Use.APPENDED or _is_own_ancestor(seen):
+        # A seam gets a container itself, such as a log, unless it has buffers in it.
+        if (
+            _is_own_ancestor(seen)
+            or use is Use.APPENDED
+            or (use in Use.PASSED | Use.APPENDED and not holds_buffers(value))
+        ):
             self._closed.append(seen)
             return
         seen.saved = dict(value) if isinstance(value, dict) else list(value)

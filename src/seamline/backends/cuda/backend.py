@@ -6,18 +6,20 @@ import ctypes
 import os
 from collections.abc import Callable, Mapping
 from contextlib import ExitStack
-from functools import cached_property, partial
+from functools import cache, cached_property, partial
 from typing import Any
 
 import numpy as np
 from cuda.bindings import driver as cu
 
-from seamline.backends.base import Backend, Function, Memory, Module, Queue
+from seamline.backends.base import Backend, Function, Memory, Module, Queue, Semaphore, Timer
 from seamline.backends.cuda import compiler, images, native, portable
 from seamline.backends.cuda.api import Context, call
+from seamline.backends.cuda.conditionals import CONDITIONS
 from seamline.backends.cuda.kernels import CudaFunction
 from seamline.backends.cuda.marks import EventPool
 from seamline.backends.cuda.queue import CudaQueue
+from seamline.backends.cuda.signals import CudaTimer, import_semaphore
 from seamline.errors import OutOfMemory
 from seamline.kernels import syntax, translate
 from seamline.kernels.analysis import Analysis, analyze
@@ -28,19 +30,28 @@ from seamline.kernels.native.includes import Snapshot, take_snapshot
 from seamline.kernels.origin import Origin
 from seamline.kernels.signature import Signature
 from seamline.kernels.source import Source
+from seamline.plan.commands import CommandKind
 
 
 class CudaBackend(Backend):
     fill_sizes = frozenset((1, 2, 4))
+    node_kinds = frozenset(CommandKind) - {CommandKind.HOST}
 
     def __init__(self, device: Any, architecture: str) -> None:
         compiler.version()
         self.context = Context(device)
         self._architecture = architecture
         self._events = EventPool(self.context)
+        self._conditions = cache(lambda: self.compile_native(CONDITIONS).functions["choose"])
 
     def queue(self) -> Queue:
-        return CudaQueue(self._events)
+        return CudaQueue(self._events, self._conditions)
+
+    def timer(self) -> Timer:
+        return CudaTimer(self.context)
+
+    def import_semaphore(self, descriptor: int, timeline: bool) -> Semaphore:
+        return import_semaphore(self.context, descriptor, timeline)
 
     def allocate(self, nbytes: int) -> Memory:
         if nbytes >> 63:
@@ -74,7 +85,6 @@ class CudaBackend(Backend):
     def compile_unit(
         self, unit: syntax.Unit, signatures: Mapping[str, Signature], source: Source
     ) -> Module:
-        """Builds kernels that the core has generated, under the options of `source`."""
         text = translate.to_cuda(source, Analysis(dict(signatures), (), True, (), unit))
 
         def build() -> Built:

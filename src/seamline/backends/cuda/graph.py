@@ -1,16 +1,17 @@
-"""A region on CUDA: one graph, built node by node and patched in its executable."""
+"""A region on CUDA: one graph, patched in its executable."""
 
 from __future__ import annotations
 
-from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
 from cuda.bindings import driver as cu
 
-from seamline.backends.base import Executable, Mark, Op
-from seamline.backends.cuda.api import call, failure
+from seamline.backends.base import Body, CaptureFailed, Executable, Mark, Op
+from seamline.backends.cuda.api import CudaError, call, failure
+from seamline.backends.cuda.building import Blueprint, sinks
 from seamline.backends.cuda.nodes import is_idle, spec
+from seamline.plan.commands import CommandKind
 from seamline.plan.hazards import Edges
 from seamline.plan.nodes import CudaGraphNodeKind, Node
 
@@ -21,49 +22,34 @@ if TYPE_CHECKING:
 class CudaGraph(Executable):
     """The context must be current when one is made."""
 
-    def __init__(self, queue: CudaQueue, ops: Sequence[Op], edges: Edges, signals: Edges) -> None:
+    def __init__(self, queue: CudaQueue, body: Body, signals: Edges) -> None:
         self._queue = queue
         self._context = queue.context
-        self._nodes: list[Any] = []
-        self._nodes_of: defaultdict[Op, list[Any]] = defaultdict(list)
-        self._idle: set[Op] = set()
-        self._executable: Any = None
-        self._graph = call(cu.cuGraphCreate, 0)  # kept, because patching names its nodes
+        self._body = body
+        # An event inside the graph spares the host the wait for the rest of it.
+        last = set(sinks(body))
+        self._signals = [(at, None if last <= set(at) else queue.events.take()) for at in signals]
+        self._timers = [op.payload for op in body.ops if op.kind is CommandKind.EVENT_RECORD]
+        self._blueprint, self._executable = self._build()
+
+    def _build(self) -> tuple[Blueprint, Any]:
+        blueprint = Blueprint(self._context, self._queue.conditions)
+        executable = None
         try:
-            self._add(ops, edges)
-            sinks = set(range(len(ops))).difference(*edges)
-            self._signals = [
-                None if sinks <= set(after) else self._signal(after) for after in signals
-            ]
-            self._executable = call(cu.cuGraphInstantiate, self._graph, 0)
-            for op in self._nodes_of:
-                self._switch(op)
+            graph = blueprint.graph
+            ends = blueprint.fill(graph, self._body)
+            for waits, mark in self._signals:
+                if mark is not None:
+                    after = [ends[wait] for wait in waits]
+                    blueprint.add(graph, cu.cuGraphAddEventRecordNode, after, mark.event)
+            executable = _instantiate(blueprint)
+            for op in filter(is_idle, blueprint.nodes_of):
+                _switch(executable, blueprint.nodes_of[op], False)
         except BaseException:
-            self.release()
+            _destroy(blueprint, executable)
             raise
-
-    def _add(self, ops: Sequence[Op], edges: Edges) -> None:
-        specs = {op: spec(op, self._context) for op in dict.fromkeys(ops)}
-        for op, waits in zip(ops, edges, strict=True):
-            after = [self._nodes[wait] for wait in waits]
-            node = call(specs[op].add, self._graph, after, len(after), *specs[op].arguments)
-            self._nodes.append(node)
-            self._nodes_of[op].append(node)
-
-    def _signal(self, waits: tuple[int, ...]) -> Mark:
-        """An event inside the graph, so that the host need not wait for the rest of it."""
-        mark = self._queue.events.take()
-        after = [self._nodes[wait] for wait in waits]
-        self._nodes.append(
-            call(cu.cuGraphAddEventRecordNode, self._graph, after, len(after), mark.event)
-        )
-        return mark
-
-    def _switch(self, op: Op) -> None:
-        if (idle := is_idle(op)) != (op in self._idle):
-            for node in self._nodes_of[op]:
-                call(cu.cuGraphNodeSetEnabled, self._executable, node, int(not idle))
-            self._idle ^= {op}
+        self._idle = set(filter(is_idle, blueprint.nodes_of))
+        return blueprint, executable
 
     def launch(self) -> Sequence[Mark]:
         if self._context.is_current():
@@ -73,43 +59,75 @@ class CudaGraph(Executable):
                 (status,) = cu.cuGraphLaunch(self._executable, self._queue.stream)
         if status:
             raise failure("cuGraphLaunch", status)
+        for timer in self._timers:
+            timer.is_recorded = True
         if not self._signals:
             return ()
-        end = self._queue.mark() if None in self._signals else None
-        return [mark for inside in self._signals if (mark := inside or end)]
+        end = None if all(inside for _, inside in self._signals) else self._queue.mark()
+        return [mark for _, inside in self._signals if (mark := inside or end)]
 
     def refresh(self, ops: Iterable[Op]) -> None:
+        changed = list(ops)
         with self._context:
-            for op in ops:
-                _, patch, arguments, _keeps = spec(op, self._context)
-                for node in self._nodes_of[op]:
-                    call(patch, self._executable, node, *arguments)
-                self._switch(op)
+            if any(op.kind is CommandKind.EXTERNAL for op in changed):
+                # A new capture may have any shape. The driver lets pending launches finish.
+                old = self._blueprint, self._executable
+                self._blueprint, self._executable = self._build()
+                _destroy(*old)
+                return
+            blueprint, executable = self._blueprint, self._executable
+            for op in filter(blueprint.nodes_of.__contains__, changed):
+                spec(op, self._context).apply(executable, blueprint.nodes_of[op])
+                if is_idle(op) != (op in self._idle):
+                    _switch(executable, blueprint.nodes_of[op], not is_idle(op))
+                    self._idle ^= {op}
+            for patch in dict.fromkeys(p for op in changed for p in blueprint.patches.get(op, ())):
+                patch(executable)
 
     def nodes(self, first_index: int) -> list[Node]:
+        found: list[Node] = []
+        graphs: list[tuple[Any, int | None]] = [(self._blueprint.graph, None)]
         with self._context:
-            count = call(cu.cuGraphGetNodes, self._graph, 0)[-1]
-            reported = call(cu.cuGraphGetNodes, self._graph, count)[0]
-            # The driver promises no order, so list them as they were added.
-            added = {int(node): place for place, node in enumerate(self._nodes)}
-            reported.sort(key=lambda node: added[int(node)])
-            index = {int(node): place for place, node in enumerate(reported, first_index)}
-            return [
-                Node(
-                    CudaGraphNodeKind(int(call(cu.cuGraphNodeGetType, node))),
-                    index[int(node)],
-                    tuple(sorted(index[int(wait)] for wait in _dependencies(node))),
-                )
-                for node in reported
-            ]
+            for graph, parent in graphs:
+                # The driver promises no order, so list the nodes as they were added.
+                nodes = _listed(cu.cuGraphGetNodes, graph)
+                nodes.sort(key=lambda node: self._blueprint.order.get(int(node), 0))
+                index = {int(node): at for at, node in enumerate(nodes, first_index + len(found))}
+                for node in nodes:
+                    kind = CudaGraphNodeKind(int(call(cu.cuGraphNodeGetType, node)))
+                    waits = (index[int(w)] for w in _listed(cu.cuGraphNodeGetDependencies, node))
+                    found.append(Node(kind, index[int(node)], tuple(sorted(waits)), parent))
+                    bodies = self._blueprint.bodies.get(int(node), [])
+                    if kind is CudaGraphNodeKind.GRAPH:
+                        bodies = [call(cu.cuGraphChildGraphNodeGetGraph, node)]
+                    graphs += [(body, index[int(node)]) for body in bodies]
+        return found
 
     def release(self) -> None:
         with self._context:
-            if self._executable is not None:
-                cu.cuGraphExecDestroy(self._executable)
-            cu.cuGraphDestroy(self._graph)
+            _destroy(self._blueprint, self._executable)
 
 
-def _dependencies(node: Any) -> list[Any]:
-    count = call(cu.cuGraphNodeGetDependencies, node, 0)[-1]
-    return call(cu.cuGraphNodeGetDependencies, node, count)[0] if count else []
+def _instantiate(blueprint: Blueprint) -> Any:
+    try:
+        return call(cu.cuGraphInstantiate, blueprint.graph, 0)
+    except CudaError as error:
+        if blueprint.captured:
+            raise CaptureFailed(blueprint.captured[0].payload, error) from error
+        raise
+
+
+def _switch(executable: Any, nodes: list[Any], enabled: bool) -> None:
+    for node in nodes:
+        call(cu.cuGraphNodeSetEnabled, executable, node, int(enabled))
+
+
+def _destroy(blueprint: Blueprint, executable: Any) -> None:
+    if executable is not None:
+        cu.cuGraphExecDestroy(executable)
+    blueprint.destroy()
+
+
+def _listed(query: Any, subject: Any) -> list[Any]:
+    count = call(query, subject, 0)[-1]
+    return list(call(query, subject, count)[0]) if count else []

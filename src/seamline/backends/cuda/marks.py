@@ -23,23 +23,25 @@ class EventPool:
 
     def take(self) -> CudaMark:
         """A mark whose event is yet to be recorded. The context must be current."""
-        if self.spare:
-            return CudaMark(self, self.spare.pop())
-        return CudaMark(self, call(cu.cuEventCreate, cu.CUevent_flags.CU_EVENT_DISABLE_TIMING))
+        flags = cu.CUevent_flags.CU_EVENT_DISABLE_TIMING
+        event = self.spare.pop() if self.spare else call(cu.cuEventCreate, flags)
+        return CudaMark(self.context, event, self.spare)
 
 
 class CudaMark(Mark):
-    __slots__ = ("_pool", "event")
+    __slots__ = ("_context", "_spare", "event")
 
-    def __init__(self, pool: EventPool, event: Any) -> None:
-        self._pool = pool
+    def __init__(self, context: Context, event: Any, spare: list[Any] | None = None) -> None:
+        self._context = context
+        self._spare = spare
         self.event = event
 
     def __del__(self) -> None:
-        self._pool.spare.append(self.event)
+        if self._spare is not None:
+            self._spare.append(self.event)
 
     def done(self) -> bool:
-        with self._pool.context:
+        with self._context:
             return self._query()
 
     def _query(self) -> bool:
@@ -50,7 +52,7 @@ class CudaMark(Mark):
 
     def wait(self, timeout: float | None = None) -> bool:
         started = perf_counter()
-        with self._pool.context:
+        with self._context:
             while not self._query():
                 waited = perf_counter() - started
                 if timeout is not None and waited >= timeout:

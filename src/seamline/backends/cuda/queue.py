@@ -2,16 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
 
 from cuda.bindings import driver as cu
 
-from seamline.backends.base import Executable, Mark, Op, Queue
+from seamline.backends.base import Address, Body, Executable, Function, Mark, Op, Queue
+from seamline.backends.cuda import signals
 from seamline.backends.cuda.api import call
+from seamline.backends.cuda.foreign import DeviceArray, Stream
 from seamline.backends.cuda.graph import CudaGraph
 from seamline.backends.cuda.marks import CudaMark, EventPool
-from seamline.plan.commands import CommandKind
+from seamline.plan.commands import FENCES, CommandKind
 from seamline.plan.hazards import Edges
+from seamline.plan.views import DType
 
 _MEMSETS = {1: cu.cuMemsetD8Async, 2: cu.cuMemsetD16Async, 4: cu.cuMemsetD32Async}
 _COPIES = {
@@ -22,7 +27,8 @@ _COPIES = {
 
 
 class CudaQueue(Queue):
-    def __init__(self, events: EventPool) -> None:
+    def __init__(self, events: EventPool, conditions: Callable[[], Function]) -> None:
+        self.conditions = conditions
         self.context = events.context
         self.events = events
         with self.context:
@@ -34,6 +40,9 @@ class CudaQueue(Queue):
                 (grid, block, _), shared_bytes, parameters = op.payload.launch(op.operands)
                 launch = (*grid, *block, shared_bytes, self.stream, parameters.address, 0)
                 call(cu.cuLaunchKernel, op.payload.handle, *launch)
+                return
+            if op.kind in FENCES:
+                signals.enqueue(op, self.stream)
                 return
             (memory, offset), source = op.operands
             target = memory.handle + offset
@@ -56,6 +65,16 @@ class CudaQueue(Queue):
         with self.context:
             call(cu.cuStreamWaitEvent, self.stream, mark.event, 0)
 
-    def prepare(self, ops: Sequence[Op], edges: Edges, signals: Edges) -> Executable:
+    def prepare(self, body: Body, signals: Edges) -> Executable:
         with self.context:
-            return CudaGraph(self, ops, edges, signals)
+            return CudaGraph(self, body, signals)
+
+    @contextmanager
+    def foreign(self) -> Iterator[Any]:
+        with self.context:
+            yield Stream(int(self.stream))
+
+    def native(self, address: Address, shape: tuple[int, ...], dtype: DType, owner: object) -> Any:
+        # Within a seam the work is on this stream anyway, and a wait for it would end a capture.
+        stream = None if owner is None else int(self.stream)
+        return DeviceArray(address[0].handle + address[1], shape, dtype, stream, owner)

@@ -45,6 +45,13 @@ def entry(name: str) -> Any:
     return function
 
 
+def extension_function(device: Any, name: str, prototype: Any) -> Any:
+    find = entry("clGetExtensionFunctionAddressForPlatform")
+    if not (address := find(device.platform.int_ptr, name.encode())):
+        raise DeviceError(f"the driver of {device.name} lists an extension, but has no {name}")
+    return prototype(address)
+
+
 def device_info(device: Any, query: int) -> bytes | None:
     """The raw answer to a query that PyOpenCL does not know, or None if the driver does not."""
     size = c_size_t()

@@ -6,6 +6,7 @@ import logging
 import os
 import re
 import shutil
+from collections.abc import Mapping
 from functools import cached_property
 from time import perf_counter
 from typing import Any
@@ -13,16 +14,21 @@ from typing import Any
 import numpy as np
 import pyopencl as cl
 
-from seamline.backends.base import Backend, Memory, Module, Op, Queue
+from seamline.backends.base import Backend, Body, Memory, Module, Op, Queue, Semaphore, Timer
 from seamline.backends.opencl.api import translated
 from seamline.backends.opencl.command_buffers import Extension, is_usable
 from seamline.backends.opencl.kernels import OpenClFunction
 from seamline.backends.opencl.programs import Builder, build_program
 from seamline.backends.opencl.queue import OpenClQueue
+from seamline.backends.opencl.semaphores import import_semaphore
+from seamline.backends.opencl.timers import OpenClTimer
 from seamline.errors import ArgumentError, CompileError, NoDeviceError, OutOfMemory
+from seamline.kernels.opencl_printer import to_opencl
 from seamline.kernels.signature import Signature
 from seamline.kernels.source import Source
+from seamline.kernels.syntax import Unit
 from seamline.plan.commands import CommandKind, Geometry
+from seamline.plan.nodes import NODE_KINDS
 
 _log = logging.getLogger("seamline")
 
@@ -33,6 +39,7 @@ _PATIENCE = 8
 
 class OpenClBackend(Backend):
     fill_sizes = frozenset(1 << power for power in range(8))
+    node_kinds = frozenset(NODE_KINDS)
 
     def __init__(self, device: Any) -> None:
         self.device = device
@@ -58,6 +65,18 @@ class OpenClBackend(Backend):
     def queue(self) -> Queue:
         return OpenClQueue(self, cl.CommandQueue(self.context))
 
+    def timer(self) -> Timer:
+        return OpenClTimer(self._profiling)
+
+    @cached_property
+    def _profiling(self) -> Any:
+        return cl.CommandQueue(
+            self.context, properties=cl.command_queue_properties.PROFILING_ENABLE
+        )
+
+    def import_semaphore(self, descriptor: int, timeline: bool) -> Semaphore:
+        return import_semaphore(self.context, self.device, descriptor, timeline)
+
     def _buffer(self, nbytes: int, flags: int = 0) -> Any:
         if nbytes > (largest := self.device.max_mem_alloc_size):
             raise OutOfMemory(f"this device allocates at most {largest:,} bytes at a time")
@@ -81,6 +100,12 @@ class OpenClBackend(Backend):
     def compile(self, source: Source) -> Module:
         return Builder(self.context, self.device, source).module()
 
+    def compile_unit(
+        self, unit: Unit, signatures: Mapping[str, Signature], source: Source
+    ) -> Module:
+        printed = Source(to_opencl(unit), options=source.options)
+        return Builder(self.context, self.device, printed).generated_module(unit, signatures)
+
     def command_buffers(self, launches: int) -> Extension | None:
         """The extension, if a stretch of this many launches should use it."""
         if self._choice == "0" or (not self._choice and launches < _WORTH_RECORDING):
@@ -101,7 +126,7 @@ class OpenClBackend(Backend):
         function = OpenClFunction(self._probe, self.device, Signature("probe", ()), None)
         ops = [Op(CommandKind.KERNEL, function, [Geometry((1,))])] * 128
         recorded = extension.record(self._side, ops)
-        listed = OpenClQueue(self, self._side, lists_only=True).prepare(ops, [()] * len(ops), [])
+        listed = OpenClQueue(self, self._side, lists_only=True).prepare(Body(ops, []), [])
         best = [np.inf, np.inf]
         for _ in range(8):
             for index, enqueue in enumerate((recorded.enqueue, listed.launch)):

@@ -15,7 +15,7 @@ from typing import Any
 import pyopencl as cl
 
 from seamline.backends.base import Op
-from seamline.backends.opencl.api import check, device_info, entry
+from seamline.backends.opencl.api import check, device_info, extension_function
 from seamline.backends.opencl.kernels import BoundKernel
 
 _NAME = "cl_khr_command_buffer"
@@ -72,9 +72,8 @@ class CommandBuffer:
 class Extension:
     def __init__(self, device: Any, patience: int) -> None:
         self.patience = patience  # launches without a change before a stretch is recorded again
-        find = entry("clGetExtensionFunctionAddressForPlatform")
         self._functions = {
-            name: prototype(find(device.platform.int_ptr, name.encode()))
+            name: extension_function(device, name, prototype)
             for name, prototype in _PROTOTYPES.items()
         }
         flags = (_FLAGS, _SIMULTANEOUS_USE) if _version(device) < _NO_PENDING_STATE else ()

@@ -8,7 +8,7 @@ import logging
 import os
 import re
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from typing import Any
 
@@ -20,11 +20,13 @@ from seamline.backends.opencl.kernels import OpenClFunction
 from seamline.errors import CompileError
 from seamline.kernels.analysis import analyze
 from seamline.kernels.cache import Built, cached
-from seamline.kernels.offsets import with_offsets
+from seamline.kernels.offsets import add_offsets, with_offsets
+from seamline.kernels.opencl_printer import to_opencl
 from seamline.kernels.origin import Origin
 from seamline.kernels.printer import quote
 from seamline.kernels.signature import Signature
 from seamline.kernels.source import Source
+from seamline.kernels.syntax import Unit
 
 _log = logging.getLogger("seamline")
 
@@ -94,6 +96,16 @@ class Builder:
             function.origin = origin
             functions[signature.name] = function
         return Module(functions, lambda: None)  # PyOpenCL releases its own objects
+
+    def generated_module(self, unit: Unit, signatures: Mapping[str, Signature]) -> Module:
+        """For a source that was printed from `unit`, and so needs no analysis."""
+        shifted = functools.cache(lambda: self.program(to_opencl(add_offsets(unit))))
+        program = self.program(self._source.text)
+        functions: dict[str, Function] = {
+            name: OpenClFunction(program, self._device, signature, shifted)
+            for name, signature in signatures.items()
+        }
+        return Module(functions, lambda: None)
 
     def _analyse(self) -> Built:
         source = self._source

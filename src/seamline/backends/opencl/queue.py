@@ -2,20 +2,23 @@
 
 from __future__ import annotations
 
+import math
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import pyopencl as cl
 
-from seamline.backends.base import Executable, Mark, Op, Queue
+from seamline.backends.base import Address, Body, Executable, Mark, Op, Queue
 from seamline.backends.opencl.api import translated
 from seamline.backends.opencl.kernels import BoundKernel
 from seamline.backends.opencl.marks import OpenClMark
 from seamline.backends.opencl.region import Region
 from seamline.plan.commands import CommandKind
 from seamline.plan.hazards import Edges
+from seamline.plan.views import DType
 
 if TYPE_CHECKING:
     from seamline.backends.opencl.backend import OpenClBackend
@@ -25,11 +28,19 @@ _KERNEL = CommandKind.KERNEL  # an enum member is slow to look up
 Enqueue = Callable[[], Any]  # returns the event
 
 
+class _Keeping(list[Any]):
+    """An array's list of events, which its views share, and so a place to keep their owner."""
+
+    def __init__(self, owner: object) -> None:
+        self.owner = owner
+
+
 class OpenClQueue(Queue):
     def __init__(self, backend: OpenClBackend, handle: Any, lists_only: bool = False) -> None:
         self.lists_only = lists_only
         self.backend = backend
         self.handle = handle
+        self.shared = False  # whether other libraries may add to it at any time
         self.last: Any = None  # the event of the latest command, if that has one
         # Dropping the event of a transfer would block until the transfer is done.
         self._transfers: deque[Any] = deque()
@@ -47,7 +58,7 @@ class OpenClQueue(Queue):
             raise translated(error) from None
 
     def mark(self) -> Mark:
-        if self.last is None:
+        if self.last is None or self.shared:
             self.last = cl.enqueue_marker(self.handle)
         self.handle.flush()
         return OpenClMark(self.last)
@@ -57,11 +68,32 @@ class OpenClQueue(Queue):
         if not mark.done():
             self.last = cl.enqueue_barrier(self.handle, wait_for=[mark.event])
 
-    def prepare(self, ops: Sequence[Op], edges: Edges, signals: Edges) -> Executable:
+    def prepare(self, body: Body, signals: Edges) -> Executable:
         try:
-            return Region(self, ops, edges, signals)
+            return Region(self, body, signals)
         except cl.Error as error:
             raise translated(error) from None
+
+    @contextmanager
+    def foreign(self) -> Iterator[Any]:
+        try:
+            yield self.handle
+        finally:
+            self.last = None
+
+    def native(self, address: Address, shape: tuple[int, ...], dtype: DType, owner: object) -> Any:
+        from pyopencl.array import Array
+
+        memory, offset = address
+        data, nbytes = memory.handle, math.prod(shape) * dtype.itemsize
+        if offset and nbytes and offset % (self.backend.device.mem_base_addr_align // 8) == 0:
+            # Much of PyOpenCL refuses an array that does not start where its buffer does.
+            data, offset = data.get_sub_region(offset, nbytes), 0
+        array = Array(self.handle, shape, dtype, data=data, offset=offset)
+        if owner is not None:
+            self.shared = True
+            array.events = _Keeping(owner)
+        return array
 
     def enqueuer(self, op: Op, bound: BoundKernel | None = None) -> Enqueue:
         """Does ahead all that can be. A launch is set on `bound`."""
@@ -71,6 +103,13 @@ class OpenClQueue(Queue):
                 return partial(cl.enqueue_marker, self.handle)
             kernel = (bound or BoundKernel()).bind(op.payload, op.operands)
             return partial(cl.enqueue_nd_range_kernel, self.handle, kernel, *geometry[:2])
+        if op.kind in (CommandKind.BARRIER, CommandKind.GRAPH):
+            return partial(cl.enqueue_marker, self.handle)
+        if op.kind in (CommandKind.EVENT_RECORD, CommandKind.EVENT_WAIT):
+            records = op.kind is CommandKind.EVENT_RECORD
+            return partial(op.payload.record if records else op.payload.hold_back, self.handle)
+        if op.kind in (CommandKind.SEMAPHORE_SIGNAL, CommandKind.SEMAPHORE_WAIT):
+            return partial(op.payload.handle, self.handle, op.kind is CommandKind.SEMAPHORE_WAIT)
         (target, at), source = op.operands
         nbytes, native = op.payload, cl._cl
         if op.kind is CommandKind.FILL:

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 
 import pyopencl as cl
 
-from seamline.backends.base import Executable, Mark, Op
+from seamline.backends.base import Body, Executable, Mark, Op
 from seamline.backends.opencl.api import translated
 from seamline.backends.opencl.command_buffers import CommandBuffer
 from seamline.backends.opencl.kernels import BoundKernel
@@ -29,6 +29,20 @@ if TYPE_CHECKING:
 # Where each command wakes the driver's threads, which then fight the enqueueing thread for locks,
 # a region goes in behind a closed gate and is let through in one go.
 _WORTH_A_GATE = 32
+
+
+def _in_line(op: Op) -> list[Op]:
+    """The ops of a nested region; or, if it has none, the op itself."""
+    return [each for body in op.bodies for inner in body.ops for each in _in_line(inner)] or [op]
+
+
+def _add_nodes(nodes: list[Node], body: Body, first_index: int, parent: int | None) -> None:
+    first = first_index + len(nodes)
+    for index, (op, waits) in enumerate(zip(*body, strict=True), first):
+        nodes.append(Node(NODE_KINDS[op.kind], index, tuple(first + w for w in waits), parent))
+    for index, op in enumerate(body.ops, first):
+        for inner in op.bodies:
+            _add_nodes(nodes, inner, first_index, index)
 
 
 class _Stretch:
@@ -67,17 +81,19 @@ class _Stretch:
 
 
 class Region(Executable):
-    def __init__(self, queue: OpenClQueue, ops: Sequence[Op], edges: Edges, signals: Edges) -> None:
+    def __init__(self, queue: OpenClQueue, body: Body, signals: Edges) -> None:
         self._queue = queue
-        self._ops = ops
-        self._edges = edges
+        self._body = body
+        nested = [_in_line(op) for op in body.ops]
+        ops = list(itertools.chain.from_iterable(nested))
         self._gated = len(ops) >= _WORTH_A_GATE and queue.backend.wakes_for_each_command
         distinct = dict.fromkeys(ops)
         self._kernels = {op: BoundKernel() for op in distinct if op.kind is CommandKind.KERNEL}
         calls = {op: queue.enqueuer(op, self._kernels.get(op)) for op in distinct}
 
         # The queue is in order, so a signal is the event of the last op that it waits for.
-        ends = [max(after) + 1 for after in signals]
+        stops = list(itertools.accumulate(map(len, nested)))
+        ends = [stops[max(after)] for after in signals]
         is_launch = [op.kind is CommandKind.KERNEL for op in ops]
         changes = (i for i in range(1, len(ops)) if is_launch[i] != is_launch[i - 1])
         cuts = sorted({0, len(ops), *ends, *changes})
@@ -118,12 +134,9 @@ class Region(Executable):
             stretch.changed()
 
     def nodes(self, first_index: int) -> list[Node]:
-        return [
-            Node(NODE_KINDS[op.kind], index, tuple(first_index + wait for wait in waits))
-            for index, (op, waits) in enumerate(
-                zip(self._ops, self._edges, strict=True), first_index
-            )
-        ]
+        nodes: list[Node] = []
+        _add_nodes(nodes, self._body, first_index, None)
+        return nodes
 
     def release(self) -> None:
         for stretch in self._stretches:

@@ -2,8 +2,6 @@
 //
 // A dot product takes two steps and no atomics, so every run gives the same bits: one kernel leaves
 // a partial sum for each work-group, and the next adds those up in a fixed order.
-//
-// Once *running is 0 an iteration changes nothing that matters, so the host may queue too many.
 
 #pragma OPENCL EXTENSION cl_khr_fp64 : enable
 #pragma OPENCL FP_CONTRACT OFF
@@ -45,17 +43,17 @@ double total(global const double *partials, int count, local double *scratch) {
 
 // p = z + beta p
 kernel void turn(global double *p, global const double *r, global const double *diagonal,
-                 global const State *state, global const int *running, int n) {
-    EACH_ROW(row, *running ? n : 0) p[row] = r[row] / diagonal[row] + state->beta * p[row];
+                 global const State *state, int n) {
+    EACH_ROW(row, n) p[row] = r[row] / diagonal[row] + state->beta * p[row];
 }
 
 // q = A p, and p . q
 kernel void multiply(global double *q, global double *pq, global const double *p,
                      global const int *starts, global const int *columns,
-                     global const double *values, global const int *running, int n) {
+                     global const double *values, int n) {
     local double scratch[GROUP + 1];
     double term = 0;
-    EACH_ROW(row, *running ? n : 0) {
+    EACH_ROW(row, n) {
         double sum = 0;
         for (int k = starts[row]; k < starts[row + 1]; k++) sum += values[k] * p[columns[k]];
         q[row] = sum;
@@ -68,12 +66,11 @@ kernel void multiply(global double *q, global double *pq, global const double *p
 // which saves a launch.
 kernel void descend(global double *x, global double *r, global double *rz, global double *rr,
                     global const double *p, global const double *q, global const double *pq,
-                    global const double *diagonal, global const State *state,
-                    global const int *running, int n) {
+                    global const double *diagonal, global const State *state, int n) {
     local double scratch[GROUP + 1];
     double curvature = total(pq, get_num_groups(0), scratch);
     double alpha = state->rz / curvature, rz_term = 0, rr_term = 0;
-    EACH_ROW(row, *running && curvature > 0 ? n : 0) {
+    EACH_ROW(row, curvature > 0 ? n : 0) {
         double residual = r[row] - alpha * q[row];
         x[row] += alpha * p[row];
         r[row] = residual;
@@ -92,7 +89,7 @@ kernel void decide(global State *state, global int *running, global const double
     double curvature = total(pq, groups, scratch);
     double new_rz = total(rz, groups, scratch);
     double new_rr = total(rr, groups, scratch);
-    if (get_local_id(0) == 0 && *running) {
+    if (get_local_id(0) == 0) {
         state->beta = new_rz / state->rz;
         state->rz = new_rz;
         state->iterations += 1;

@@ -13,7 +13,6 @@ from seamline.cli.demo.sparse import SparseMatrix, Vector
 
 GROUP = 64  # work-items in a group: whole warps on a GPU, a short loop on a CPU
 MAX_GROUPS = 256  # every group adds up all groups' partial sums, so keep them few
-BATCH = 25  # iterations between two looks at the flag
 
 STATE = np.dtype([("rz", "f8"), ("beta", "f8"), ("iterations", "i4"), ("broke_down", "i4")])
 
@@ -41,16 +40,19 @@ class ConjugateGradient:
         self.running = device.empty(1, np.int32)
 
     def iterate(self, rr_goal: float, max_iterations: int) -> None:
-        """Queues a batch of iterations. Their scalars never leave the device."""
+        """Iterates until `decide` clears the flag. The scalars never leave the device."""
         kernels, state, running, n = self.kernels, self.state, self.running, self.x.size
         x, r, p, q, pq, rz, rr = self.x, self.r, self.p, self.q, self.pq, self.rz, self.rr
         rows = {"global_size": self.groups * GROUP, "local_size": GROUP}
         once = {"global_size": GROUP, "local_size": GROUP}
-        for _ in range(BATCH):
-            kernels.turn(p, r, self.d, state, running, n, **rows)
-            kernels.multiply(q, pq, p, *self.A, running, n, **rows)
-            kernels.descend(x, r, rz, rr, p, q, pq, self.d, state, running, n, **rows)
+
+        def iteration() -> None:
+            kernels.turn(p, r, self.d, state, n, **rows)
+            kernels.multiply(q, pq, p, *self.A, n, **rows)
+            kernels.descend(x, r, rz, rr, p, q, pq, self.d, state, n, **rows)
             kernels.decide(state, running, pq, rz, rr, self.groups, rr_goal, max_iterations, **once)
+
+        sl.while_loop(running, iteration)
 
     # A program that needs no eager twin just writes @sl.graph above the method.
     graph = sl.graph(iterate)
@@ -66,8 +68,6 @@ class ConjugateGradient:
         self.running.fill(int(b.any()))
 
         iterate = self.graph if replay else self.iterate
-        rr_goal = tolerance**2 * float(np.sum(b * b))
-        while self.running.read()[0]:
-            iterate(rr_goal, max_iterations)
+        iterate(tolerance**2 * float(np.sum(b * b)), max_iterations)
         (state,) = self.state.read()
         return Solution(self.x.read(), int(state["iterations"]), bool(state["broke_down"]))

@@ -1,0 +1,143 @@
+"""One call's walk through a schedule: regions are launched, and seams run on the calling thread."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+from seamline.backends.base import Mark
+from seamline.optimize.predication import Predicated
+from seamline.plan.commands import Command, CommandKind
+from seamline.plan.schedule import Region, Schedule, Seam, Signal, schedule
+from seamline.plan.views import HostView, View
+from seamline.replay.instance import Instance
+from seamline.replay.scope import Scope
+from seamline.runtime.context import run_seam
+from seamline.runtime.control import LIMIT, chosen_branch
+from seamline.runtime.engine import Engine
+from seamline.runtime.transfers import await_value, peek
+from seamline.runtime.work import deliver
+
+_ROUND_TRIP = 12  # a look at the flag costs about as much as this many idle launches
+_FIRST_PASSES, _MOST_PASSES = 4, 64
+_MEMORY_NODES = (CommandKind.ALLOCATE, CommandKind.FREE)
+
+
+class Run:
+    __slots__ = ("_engine", "_failed", "_instance", "_scope", "marks")
+
+    def __init__(self, engine: Engine, instance: Instance, scope: Scope) -> None:
+        self._engine = engine
+        self._instance = instance
+        self._scope = scope
+        self._failed: Command | None = None  # the seam whose function has raised
+        self.marks: dict[Signal | None, Mark] = {}
+
+    def through(self, plan: Schedule) -> None:
+        for place, step in enumerate(plan.steps):
+            if isinstance(step, Region):
+                with self._engine.lock:
+                    signalled = self._instance.executables[step].launch()
+                if signalled:
+                    self.marks.update(zip(step.signals, signalled, strict=True))
+                continue
+            try:
+                self._seam(step)
+            except Exception:
+                if self._failed is not None:
+                    self._catch_up(Schedule(plan.steps[place + 1 :], plan.deliveries), self._failed)
+                raise
+
+    def _catch_up(self, rest: Schedule, failed: Command) -> None:
+        """Runs what stood before a failed seam in the function, but was scheduled after it."""
+        owed = [
+            command
+            for command in rest.commands()
+            if min(command.origins) < failed.origins[0] or command.kind in _MEMORY_NODES
+        ]
+        if not owed:
+            return
+        engine, plan, queue = self._engine, schedule(owed), self._instance.queue
+        self._drain()  # the new schedule knows nothing of what is queued already
+        with engine.lock:
+            instance = Instance(queue, plan, dict(self._instance.bases), self._scope)
+        try:
+            Run(engine, instance, self._scope).through(plan)
+        finally:
+            engine.retire(instance.release)
+
+    def _seam(self, seam: Seam) -> None:
+        command, engine, queue = seam.command, self._engine, self._instance.queue
+        if seam.signal:
+            self.marks[seam.signal].wait()
+        if command.is_staging:
+            arrays = [self._scope.array(view) for view in command.operands]
+            deliver(arrays[type(command.operands[1]) is HostView])
+            command.payload(*arrays)
+        elif command.kind is CommandKind.HOST:
+            self._call(command)
+        elif command.kind is CommandKind.EXTERNAL:
+            with queue.foreign() as native_queue:
+                self._call(command, native_queue)
+        elif command.kind is CommandKind.CALLBACK:
+            self._drain()
+            command.payload()
+        elif command.kind is CommandKind.WAIT_VALUE:
+            await_value(engine, queue, *map(self._instance.resolve, command.operands))
+        elif command.kind is CommandKind.WHILE_LOOP:
+            self._loop(command)
+        elif (
+            index := chosen_branch(command.kind, self._flag(command), len(command.bodies))
+        ) is not None:
+            self.through(command.bodies[index])
+
+    def _drain(self) -> None:
+        with self._engine.lock:
+            mark = self._instance.queue.mark()
+        mark.wait()
+
+    def _call(self, command: Command, *queue: Any) -> None:
+        deliver()
+        operands = []
+        for operand, access in zip(command.operands, command.accesses, strict=True):
+            if access is None:
+                operand = self._instance.resolve(operand)
+            elif queue and type(operand) is View:
+                address = self._instance.resolve(operand)
+                operand = self._instance.queue.native(address, operand.shape, operand.dtype, None)
+            else:
+                operand = self._scope.array(operand)
+                if not access.writes:
+                    operand.flags.writeable = False
+            operands.append(operand)
+        function, *arguments = command.payload.bind(self._scope, operands)
+        try:
+            run_seam(function, *queue, *arguments)
+        except Exception as error:
+            self._failed = command
+            error.add_note(
+                f"in the seam at {command.location} of graph '{self._scope.recording.name}'"
+            )
+            raise
+
+    def _flag(self, command: Command) -> int:
+        address = self._instance.resolve(command.operands[0])
+        return peek(self._engine, self._instance.queue, address)
+
+    def _loop(self, loop: Command) -> None:
+        (limit,) = LIMIT.unpack(self._instance.resolve(loop.operands[1]))
+        ahead: Predicated | None = loop.payload
+        queued = 0
+        while queued < limit and ((ahead and not queued) or self._flag(loop)):
+            if ahead is None:
+                self.through(loop.bodies[0])
+                queued += 1
+                continue
+            # Idle passes at the end, and round trips on the way, then cost about the same.
+            wanted = math.isqrt(2 * _ROUND_TRIP * queued // ahead.commands)
+            passes = min(max(wanted, _FIRST_PASSES), _MOST_PASSES, limit - queued)
+            strides, singles = divmod(passes, ahead.stride)
+            singles *= not strides or queued + passes == limit
+            for body in [loop.bodies[1]] * strides + [loop.bodies[0]] * singles:
+                self.through(body)
+            queued += strides * ahead.stride + singles

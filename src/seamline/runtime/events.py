@@ -1,0 +1,87 @@
+"""Events and external semaphores."""
+
+from __future__ import annotations
+
+import os
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from seamline.location import bad_argument
+from seamline.plan.commands import CommandKind
+from seamline.runtime.engine import require_eager
+from seamline.runtime.packing import describe, element_packer
+from seamline.runtime.work import deliver_finished, wait_until
+from seamline.symbolic.numbers import lift
+
+if TYPE_CHECKING:
+    from seamline.runtime.device import Device
+
+
+class Event:
+    """A point in a device's work. `Device.event` makes one."""
+
+    def __init__(self, device: Device) -> None:
+        self._device = device
+        with device._engine.lock:
+            self._timer = device._engine.backend.timer()
+        device._engine.retire_with(self._timer, self._timer.release)
+
+    def record(self) -> None:
+        """Moves the event to the end of the work so far."""
+        self._device._issue(CommandKind.EVENT_RECORD, "record", self._timer, [], ())
+
+    def wait(self) -> None:
+        """Holds all later work back until the event is reached. The host does not wait."""
+        self._device._issue(CommandKind.EVENT_WAIT, "wait", self._timer, [], ())
+
+    def synchronize(self, timeout: float | None = None) -> None:
+        """Waits until the event is reached. Raises `Timeout` after `timeout` seconds."""
+        require_eager("synchronize", "Use event.wait(), or synchronize after the call")
+        if (mark := self._timer.mark()) is not None:
+            wait_until(mark, timeout, "synchronize")
+            deliver_finished()
+
+    def elapsed(self, other: Event) -> float:
+        """Seconds of device time from this event to `other`. Waits for both."""
+        if not isinstance(other, Event) or other._device is not self._device:
+            raise bad_argument(
+                "elapsed", f"expected an event of this device, not {describe(other)}"
+            )
+        self.synchronize()
+        other.synchronize()
+        if self._timer.mark() is None or other._timer.mark() is None:
+            raise bad_argument("elapsed", "both events must have been recorded; call record()")
+        return self._timer.seconds_until(other._timer)
+
+
+class Semaphore:
+    """A semaphore that is shared with Vulkan. `Device.import_semaphore` makes one."""
+
+    def __init__(self, device: Device, descriptor: int, timeline: bool) -> None:
+        self._device = device
+        engine = device._engine
+        try:
+            own = os.dup(descriptor)
+        except (OSError, TypeError, OverflowError):
+            problem = f"{describe(descriptor)} is not an open file descriptor"
+            raise bad_argument("import_semaphore", problem) from None
+        try:
+            with engine.lock:
+                self._semaphore = engine.backend.import_semaphore(own, bool(timeline))
+        except BaseException:
+            os.close(own)
+            raise
+        engine.retire_with(self._semaphore, self._semaphore.release)
+
+    def signal(self, value: Any = 0) -> None:
+        """Signals once all earlier work is done. Only a timeline has a use for `value`."""
+        self._issue(CommandKind.SEMAPHORE_SIGNAL, value)
+
+    def wait(self, value: Any = 0) -> None:
+        """Holds all later work back until it is signalled, or a timeline has reached `value`."""
+        self._issue(CommandKind.SEMAPHORE_WAIT, value)
+
+    def _issue(self, kind: CommandKind, value: Any) -> None:
+        packed = lift(element_packer(np.dtype("u8")), value, command=kind.value)
+        self._device._issue(kind, kind.value, self._semaphore, [packed], (None,))
