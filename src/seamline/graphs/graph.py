@@ -14,7 +14,7 @@ from typing import Any, Generic, Literal, TypeVar, overload
 
 from seamline.collector import collector_paused
 from seamline.graphs.cache import Entry, PlanCache
-from seamline.graphs.repeat import Repeat
+from seamline.graphs.repeat import MISSED, Repeat
 from seamline.location import bad_argument, cannot_record, user_frame
 from seamline.optimize.pipeline import Options
 from seamline.replay.call import Call
@@ -80,9 +80,11 @@ class Graph(Generic[R]):
     def __call__(self, /, *args: Any, **kwargs: Any) -> R:
         """Runs the graph. Returns once its effects on the host are visible."""
         repeat = self._repeat
-        if repeat and not kwargs and context.recorder is None and repeat.run(args):
-            self._shared.debt -= _REPAYMENT
-            return None  # type: ignore[return-value]
+        if repeat and not kwargs and context.recorder is None:
+            result: R = repeat.run(args)
+            if result is not MISSED:
+                self._shared.debt -= _REPAYMENT
+                return result
         return self._call(None, args, kwargs)
 
     def submit(self, /, *args: Any, **kwargs: Any) -> Work:
@@ -100,8 +102,8 @@ class Graph(Generic[R]):
             return run() if self._options.inline else context.recorder.nest(self._name, run)
         entry, scope = self._prepare(instance, args, kwargs)
         result: R = entry.replayer.call(scope)
-        if entry.replayer.is_one_launch and instance is None and not kwargs:
-            self._repeat = Repeat(entry, scope, args) if Repeat.suits(entry, args) else None
+        if instance is None and not kwargs:
+            self._repeat = Repeat(entry, scope, args) if Repeat.suits(args) else None
         return result
 
     def _submit(self, instance: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Work:

@@ -10,10 +10,13 @@ import weakref
 from typing import Any
 
 from seamline.graphs.cache import Entry
+from seamline.replay.call import Call
 from seamline.replay.scope import Scope
 from seamline.runtime.buffer import Buffer
 from seamline.symbolic.numbers import Specialised
 from seamline.tracing.guards import broken
+
+MISSED: Any = object()
 
 
 class Repeat:
@@ -21,32 +24,36 @@ class Repeat:
 
     def __init__(self, entry: Entry, scope: Scope, args: tuple[Any, ...]) -> None:
         self._entry = entry
-        self._binding = entry.replayer.binding(scope)
         self._references = [weakref.ref(arg) if type(arg) is Buffer else None for arg in args]
+        replayer = entry.replayer
+        is_bare = replayer.is_one_launch and replayer.recording.result is None
+        self._binding = replayer.binding(scope) if is_bare else None
 
     @staticmethod
-    def suits(entry: Entry, args: tuple[Any, ...]) -> bool:
-        returns_nothing = entry.replayer.recording.result is None
-        return returns_nothing and {Buffer, float, int}.issuperset(map(type, args))
+    def suits(args: tuple[Any, ...]) -> bool:
+        return {Buffer, float, int}.issuperset(map(type, args))
 
-    def run(self, args: tuple[Any, ...]) -> bool:
-        """Replays if it can, and says whether it did."""
+    def run(self, args: tuple[Any, ...]) -> Any:
+        """The call's result, or `MISSED` if it is not a repeat."""
         if len(args) != len(self._references):
-            return False
-        numbers = []
+            return MISSED
+        buffers, numbers = [], []
         for reference, arg in zip(self._references, args):  # noqa: B905
             if reference is not None:
                 if reference() is not arg or arg is None:
-                    return False
+                    return MISSED
+                buffers.append(arg)
             elif type(arg) is float or type(arg) is int:
                 numbers.append(arg)
             else:
-                return False
+                return MISSED
         conditions, replayer = self._entry.conditions, self._entry.replayer
         if broken(conditions.guards, (conditions.function,)):
-            return False
+            return MISSED
         try:
             values = replayer.recording.trace.evaluate(numbers)
         except Specialised:
-            return False
-        return replayer.launch_again(self._binding, values)
+            return MISSED
+        if self._binding is not None and replayer.launch_again(self._binding, values):
+            return None
+        return replayer.call(Scope(replayer.recording, Call.of(buffers), values))

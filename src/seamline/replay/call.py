@@ -54,6 +54,13 @@ class Call:
         self.key = tuple(key)
 
     @staticmethod
+    def of(buffers: list[Buffer]) -> Call:
+        """As much of a call of only buffers and numbers as a replay needs."""
+        call = object.__new__(Call)
+        call.buffers = buffers
+        return call
+
+    @staticmethod
     def _key_overlap(groups: tuple[Overlap, ...], key: list[Any]) -> bool:
         if found := any(group.leader != index for index, group in enumerate(groups)):
             key.append(groups)

@@ -175,7 +175,7 @@ class Replayer:
     def _prepare(self, scope: Scope) -> tuple[Lane, Instance]:
         """Binds an instance to the call. Foreign work that cannot be captured becomes a seam."""
         while True:
-            lane = self._next_lane()
+            lane = self._lanes[0] if self._lanes and self._in_flight == 1 else self._next_lane()
             binding = self._allocate(scope)
             try:
                 with self._engine.lock:
@@ -205,13 +205,13 @@ class Replayer:
 
     def _allocate(self, scope: Scope) -> Binding:
         """Gives the call its own memory. Returns the addresses that tell instances apart."""
-        binding = list(self.binding(scope))
+        binding = self.binding(scope)
         for slot in self.recording.fresh:
             storage = scope.storages[slot] = self._engine.allocate(slot.nbytes)
-            binding.append((storage.memory, 0))
+            binding += ((storage.memory, 0),)
         if self.plan.staging.nbytes:
             scope.staging = self._engine.take_staging(self.plan.staging.nbytes)
-        return tuple(binding)
+        return binding
 
     def _bases(self, lane: Lane, binding: Binding, scope: Scope) -> dict[Slot, Address]:
         bases = {slot: (storage.memory, 0) for slot, storage in self.recording.held.items()}
@@ -231,7 +231,7 @@ class Replayer:
             instance = lane.adopt(binding, make)
             instance.move(zip(self._bound_slots, binding, strict=True))
         lane.instances[binding] = instance
-        if scope.staging:
+        if scope.staging and instance.bases[self.plan.staging][0] is not scope.staging:
             instance.move([(self.plan.staging, (scope.staging, 0))])
         if instance.update(scope.values, scope) or updated:
             self._stats.updates += 1

@@ -7,7 +7,7 @@ from typing import Any
 
 from seamline.backends.base import Mark
 from seamline.optimize.predication import Predicated
-from seamline.plan.commands import Command, CommandKind
+from seamline.plan.commands import Command, CommandKind, SeamReason
 from seamline.plan.schedule import Region, Schedule, Seam, Signal, schedule
 from seamline.plan.views import HostView, View
 from seamline.replay.instance import Instance
@@ -18,6 +18,7 @@ from seamline.runtime.engine import Engine
 from seamline.runtime.transfers import await_value, peek
 from seamline.runtime.work import deliver
 
+_PYTHON = SeamReason.HOST_FUNCTION
 _ROUND_TRIP = 12  # a look at the flag costs about as much as this many idle launches
 _FIRST_PASSES, _MOST_PASSES = 4, 64
 _MEMORY_NODES = (CommandKind.ALLOCATE, CommandKind.FREE)
@@ -70,12 +71,12 @@ class Run:
         command, engine, queue = seam.command, self._engine, self._instance.queue
         if seam.signal:
             self.marks[seam.signal].wait()
-        if command.is_staging:
+        if command.reason is _PYTHON:
+            self._call(command)
+        elif command.is_staging:
             arrays = [self._scope.array(view) for view in command.operands]
             deliver(arrays[type(command.operands[1]) is HostView])
             command.payload(*arrays)
-        elif command.kind is CommandKind.HOST:
-            self._call(command)
         elif command.kind is CommandKind.EXTERNAL:
             with queue.foreign() as native_queue:
                 self._call(command, native_queue)

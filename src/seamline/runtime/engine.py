@@ -107,14 +107,16 @@ class Engine:
 
     def synchronize(self, timeout: float | None = None) -> None:
         with self.lock:
-            self.collect()
-            self.order(self.main, None)
+            if self._dropped or self._retiring or self.detached:
+                self.collect()
+                self.order(self.main, None)
             mark = self.main.mark()
         wait_until(mark, timeout, "synchronize")
         deliver_finished()
-        with self.lock:
-            self.order(self.main, {})
-            self.collect()
+        if self._retiring or self.detached:
+            with self.lock:
+                self.order(self.main, {})
+                self.collect()
 
     def allocate(self, nbytes: int) -> Storage:
         try:

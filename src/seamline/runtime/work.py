@@ -100,7 +100,8 @@ def deliver(array: Array | None = None) -> None:
 
 
 def deliver_finished() -> None:
-    with _lock:
-        pending = list(_undelivered)
-    for work in pending:
-        work.done()
+    if _undelivered:
+        with _lock:
+            pending = list(_undelivered)
+        for work in pending:
+            work.done()

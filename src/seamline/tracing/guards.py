@@ -29,14 +29,15 @@ class Guard(NamedTuple):
     fetch: Callable[[Any], Any]
     holds: Test
     label: str
+    expected: Any = object()  # the value itself, where holding it keeps no user's object alive
 
 
 def broken(guards: Sequence[Guard], roots: Sequence[Any]) -> str | None:
     """The label of the first guard that fails."""
     values = [roots]
-    for parent, fetch, holds, label in guards:
+    for parent, fetch, holds, label, expected in guards:
         value = fetch(values[parent])
-        if not holds(value):
+        if value is not expected and not holds(value):
             return label
         values.append(value)
     return None

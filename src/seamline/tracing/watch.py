@@ -33,6 +33,7 @@ from typing import Any
 
 import numpy as np
 
+from seamline.runtime.program import Program
 from seamline.runtime.seams import holds_buffers
 from seamline.tracing import guards
 from seamline.tracing.bytecode import Usage, Use, mentions, nested_code
@@ -73,6 +74,18 @@ class Seen:
     holds: Test
     saved: Any = None  # a container's or an array's contents, once they are guarded
 
+    def guard(self) -> Guard:
+        guard = Guard(
+            self.parent.index if self.parent else ROOTS, self.fetch, self.holds, self.label
+        )
+        kind = type(self.value)
+        is_lasting = kind in (Program, ModuleType) or (
+            kind is FunctionType and not self.value.__closure__
+        )
+        if is_lasting or (guards.is_plain(self.value) and kind is not np.void):
+            return guard._replace(expected=self.value)
+        return guard
+
     def current(self, roots: Sequence[Any]) -> Any:
         return self.fetch(roots if self.parent is None else self.parent.value)
 
@@ -96,10 +109,7 @@ class Watch:
             self._note(None, operator.itemgetter(index), None, label, label, root)
 
     def guards(self) -> list[Guard]:
-        return [
-            Guard(seen.parent.index if seen.parent else ROOTS, seen.fetch, seen.holds, seen.label)
-            for seen in self.seen
-        ]
+        return [seen.guard() for seen in self.seen]
 
     def is_outside(self, value: object) -> bool:
         """Whether an object or a cell was there before the function ran, as far as is known."""
@@ -158,7 +168,10 @@ class Watch:
         for name in sorted(found.globals):
             is_builtin = name not in namespace and hasattr(builtins, name)
             if not is_builtin and self._is_new(id(namespace), name):
-                fetch = functools.partial(_global, namespace, name)
+                # `get` takes the parent's value for a default, and saves a Python call.
+                fetch = functools.partial(namespace.get, name)
+                if name not in namespace:
+                    fetch = functools.partial(_global, namespace, name)
                 self._note(None, fetch, _item_store(namespace, name), name, name, fetch(None))
         for function in list(self._functions):
             self._open_function(function)

@@ -12,9 +12,12 @@ import threading
 from time import perf_counter, sleep
 from typing import Any
 
+import pyopencl as cl
+
 from seamline.backends.base import Mark
 from seamline.backends.opencl.api import check, entry
 
+_STATUS = cl.event_info.COMMAND_EXECUTION_STATUS
 _POLLING = 400e-6
 _NAP = 100e-6
 
@@ -41,16 +44,20 @@ _idle: list[_Waiter] = []
 class OpenClMark(Mark):
     """Its event's queue has been flushed."""
 
-    __slots__ = ("event",)
+    __slots__ = ("_reached", "event")
 
     def __init__(self, event: Any) -> None:
         self.event = event
+        self._reached = False
 
     def done(self) -> bool:
-        status = self.event.command_execution_status
+        if self._reached:
+            return True
+        status: int = self.event.get_info(_STATUS)
         if status < 0:
             check(status, "queued work")
-        return bool(status == 0)
+        self._reached = status == 0
+        return self._reached
 
     def wait(self, timeout: float | None = None) -> bool:
         started = perf_counter()

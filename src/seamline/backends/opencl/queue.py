@@ -23,6 +23,7 @@ from seamline.plan.views import DType
 if TYPE_CHECKING:
     from seamline.backends.opencl.backend import OpenClBackend
 
+_KEPT_TRANSFERS = 16
 _KERNEL = CommandKind.KERNEL  # an enum member is slow to look up
 
 Enqueue = Callable[[], Any]  # returns the event
@@ -128,7 +129,11 @@ class OpenClQueue(Queue):
 
     def _transfer(self, enqueue: Any, buffer: Any, data: Any, offset: int) -> Any:
         pending = self._transfers
-        while pending and pending[0].command_execution_status <= 0:
-            pending.popleft()
+        if (
+            len(pending) >= _KEPT_TRANSFERS
+            and pending[_KEPT_TRANSFERS - 1].command_execution_status <= 0
+        ):
+            for _ in range(_KEPT_TRANSFERS):
+                pending.popleft()
         pending.append(enqueue(self.handle, buffer, data, offset, None, False))
         return pending[-1]

@@ -7,6 +7,7 @@ arguments are frozen, so a stretch whose operands changed goes back to its list 
 from __future__ import annotations
 
 import itertools
+import operator
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from typing import TYPE_CHECKING, Any
@@ -62,7 +63,7 @@ class _Stretch:
             self.release()
             self._unsettled = self._extension.patience
 
-    def enqueue(self) -> Any:
+    def __call__(self) -> Any:
         if self._extension is not None:
             if not self._unsettled:
                 self._recorded = self._recorded or self._extension.record(
@@ -113,7 +114,7 @@ class Region(Executable):
             if self._gated:
                 gate = cl.UserEvent(queue.backend.context)
                 cl.enqueue_barrier(queue.handle, wait_for=[gate])
-            events = [stretch.enqueue() for stretch in self._stretches]
+            events = list(map(operator.call, self._stretches))
             queue.handle.flush()
         except cl.Error as error:
             raise translated(error) from None
@@ -121,7 +122,7 @@ class Region(Executable):
             if gate is not None:
                 gate.set_status(cl.command_execution_status.COMPLETE)
         queue.last = events[-1]
-        return [OpenClMark(events[index]) for index in self._signals]
+        return [OpenClMark(events[index]) for index in self._signals] if self._signals else ()
 
     def refresh(self, ops: Iterable[Op]) -> None:
         touched = set()
