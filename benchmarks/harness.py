@@ -1,8 +1,10 @@
-"""Interleaved rounds and medians, so that a noisy machine treats every contender alike."""
+"""What the suites share."""
 
-import statistics
-import time
 from dataclasses import dataclass
+
+from seamline.cli.bench.timing import medians
+
+__all__ = ["Row", "medians", "microseconds", "native_opencl"]
 
 
 @dataclass
@@ -18,19 +20,6 @@ class Row:
     def met(self):
         relation, bound = self.target.split()
         return self.value >= float(bound) if relation == ">=" else self.value <= float(bound)
-
-
-def medians(contenders, rounds, between=lambda: None):
-    """Seconds for each contender. `between` runs, untimed, after each."""
-    times = {name: [] for name in contenders}
-    for index in range(rounds + 2):
-        order = list(contenders)
-        for name in order[index % len(order) :] + order[: index % len(order)]:
-            started = time.perf_counter()
-            contenders[name]()
-            times[name].append(time.perf_counter() - started)
-            between()
-    return {name: statistics.median(found[2:]) for name, found in times.items()}
 
 
 def microseconds(times, per=1):

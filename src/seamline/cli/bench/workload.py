@@ -1,0 +1,41 @@
+"""A workload is written once, against Seamline's way of launching, and every contender runs it."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Protocol
+
+from numpy.typing import NDArray
+
+Arrays = dict[str, NDArray[Any]]
+WhileLoop = Callable[[Any, Callable[[], None]], None]
+
+
+class Step(Protocol):
+    """Issues the launches of one call. `rate` is the only number that differs between calls."""
+
+    def __call__(
+        self, kernels: Any, buffers: Mapping[str, Any], rate: Any, while_loop: WhileLoop
+    ) -> None: ...
+
+
+@dataclass(frozen=True)
+class Workload:
+    name: str
+    title: str
+    source: Path
+    arrays: Callable[[], Arrays]  # the buffers' first contents, the same at each call
+    step: Step
+    rounds: int
+    opencl_target: float  # times the peer's speed
+    cuda_target: float
+    loops: bool = False
+    verify: Callable[[Arrays], bool] = lambda results: True
+
+
+def rates() -> Iterator[float]:
+    """A decaying learning rate, which never repeats."""
+    return (1e-3 / (1 + call / 100) for call in itertools.count())
