@@ -39,7 +39,7 @@ def dense_file(folder, rows):
 def test_report_shows_device_plan_and_times(demo, dev):
     status, out, _ = demo()
     assert status == 0
-    for expected in (dev.name, "100 launches", "iterations  92", "residual", "eager", "replayed"):
+    for expected in (dev.name, "while_loop", "iterations  92", "residual", "eager", "replayed"):
         assert expected in out
 
 

@@ -64,6 +64,7 @@ class Memory:
     handle: Any
     nbytes: int
     host: Array | None = None  # its bytes, if it is page-locked host memory
+    address: int = 0  # the back end's note of where kernels see it
 
 
 Address: TypeAlias = tuple[Memory, int]
@@ -188,7 +189,7 @@ class Queue(ABC):
         """Holds later work back until another queue reaches `mark`."""
 
     @abstractmethod
-    def prepare(self, body: Body, signals: Edges) -> Executable:
+    def prepare(self, body: Body, signals: Edges, lanes: Sequence[int] = ()) -> Executable:
         """Each signal lists the ops that it comes after. Raises `CaptureFailed`.
 
         The payload of an external op is a function of `foreign()`'s value and the op's operands.
@@ -203,11 +204,23 @@ class Queue(ABC):
         """An array for other libraries. With an `owner`, it is for use outside a seam."""
 
 
+@dataclass(frozen=True)
+class Traits:
+    """What the core's decisions depend on."""
+
+    node_kinds: frozenset[CommandKind]  # what its regions can hold
+    fill_sizes: frozenset[int]  # pattern sizes that it can fill with, at aligned addresses
+    parameter_bytes: int  # of one kernel
+    is_cpu: bool
+    has_addresses: bool  # a kernel may reach a buffer through what `address_of` gives
+    runs_branches: bool  # a region's independent commands run side by side by themselves
+    patches_each_node: bool  # a changed operand costs a driver call for every node that has it
+
+
 class Backend(ABC):
     """An open device."""
 
-    fill_sizes: frozenset[int]  # pattern sizes that it can fill with, at aligned addresses
-    node_kinds: frozenset[CommandKind]  # what its regions can hold
+    traits: Traits
 
     @abstractmethod
     def queue(self) -> Queue: ...
@@ -225,6 +238,9 @@ class Backend(ABC):
 
     @abstractmethod
     def allocate_pinned(self, nbytes: int) -> Memory: ...
+
+    @abstractmethod
+    def address_of(self, memory: Memory) -> int: ...
 
     @abstractmethod
     def free(self, memory: Memory) -> None:

@@ -60,6 +60,7 @@ class Graph(Generic[R]):
         self._instance_stats: dict[int, Stats] = {}
         self._shared = _Plans(self._stats)
         self._by_objects: dict[tuple[int, ...], _Plans] = {}
+        self._last_buffers: tuple[int, ...] = ()
         self._repeat: Repeat | None = None
         self._warned = False
 
@@ -103,7 +104,10 @@ class Graph(Generic[R]):
         entry, scope = self._prepare(instance, args, kwargs)
         result: R = entry.replayer.call(scope)
         if instance is None and not kwargs:
-            self._repeat = Repeat(entry, scope, args) if Repeat.suits(args) else None
+            # Setting a repeat up costs about a call, so wait until buffers do come again.
+            seen = tuple(map(id, scope.call.buffers))
+            is_again, self._last_buffers = seen == self._last_buffers, seen
+            self._repeat = Repeat.of(entry, scope, args) if is_again else None
         return result
 
     def _submit(self, instance: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Work:

@@ -1,59 +1,115 @@
 """The shortest way to replay: a call with the very buffers of the call before.
 
 Buffers are immutable, so their identity settles the key, the overlaps, the alignments and the
-addresses. Only the guards and the numbers are left to look at.
+addresses. Only the guards and the numbers are left to look at. Containers are compared a level at
+a time, with no Python loop over their items, so hundreds of buffers cost microseconds.
 """
 
 from __future__ import annotations
 
 import weakref
-from typing import Any
+from collections.abc import Sequence
+from itertools import chain, compress
+from typing import Any, NamedTuple
 
 from seamline.graphs.cache import Entry
-from seamline.replay.call import Call
+from seamline.replay.call import CONSTANT_TYPES, Call
 from seamline.replay.scope import Scope
 from seamline.runtime.buffer import Buffer
-from seamline.symbolic.numbers import Specialised
+from seamline.symbolic.numbers import NUMBER_TYPES, Specialised
+from seamline.symbolic.trees import entries
 from seamline.tracing.guards import broken
 
 MISSED: Any = object()
 
+_SEQUENCES = {list, tuple}
 
-class Repeat:
-    __slots__ = ("_binding", "_entry", "_references")
 
-    def __init__(self, entry: Entry, scope: Scope, args: tuple[Any, ...]) -> None:
-        self._entry = entry
-        self._references = [weakref.ref(arg) if type(arg) is Buffer else None for arg in args]
-        replayer = entry.replayer
-        is_bare = replayer.is_one_launch and replayer.recording.result is None
-        self._binding = replayer.binding(scope) if is_bare else None
+class _Level(NamedTuple):
+    kinds: list[type]
+    is_buffer: list[bool]
+    identities: list[int]
+    is_container: list[bool]
+    keys: list[Any] | None  # of its containers; None if it has none
 
     @staticmethod
-    def suits(args: tuple[Any, ...]) -> bool:
-        return {Buffer, float, int}.issuperset(map(type, args))
+    def opened(containers: list[Any]) -> tuple[list[Any], list[Any]]:
+        """Their keys or lengths, and all their children."""
+        if _SEQUENCES.issuperset(map(type, containers)):
+            return list(map(len, containers)), list(chain.from_iterable(containers))
+        found = [entries(each) or ((), ()) for each in containers]
+        return [keys for keys, _ in found], [child for _, children in found for child in children]
+
+
+def _levels(args: Sequence[Any]) -> list[_Level] | None:
+    """None unless all leaves are buffers, or numbers that stand outside any container."""
+    levels: list[_Level] = []
+    while args:
+        is_buffer = [type(each) is Buffer for each in args]
+        is_container = [
+            not buffer and entries(each) is not None
+            for buffer, each in zip(is_buffer, args, strict=True)
+        ]
+        others = [
+            each
+            for each, a, b in zip(args, is_buffer, is_container, strict=True)
+            if not a and not b
+        ]
+        if others and (levels or not all(_is_number(each) for each in others)):
+            return None
+        kinds, identities = list(map(type, args)), list(map(id, compress(args, is_buffer)))
+        keys, args = _Level.opened(list(compress(args, is_container)))
+        levels.append(_Level(kinds, is_buffer, identities, is_container, keys or None))
+    return levels
+
+
+def _is_number(value: Any) -> bool:
+    return isinstance(value, NUMBER_TYPES) and not isinstance(value, CONSTANT_TYPES)
+
+
+class Repeat:
+    def __init__(
+        self, entry: Entry, scope: Scope, args: tuple[Any, ...], levels: list[_Level]
+    ) -> None:
+        self._conditions, self._replayer = entry.conditions, entry.replayer
+        self._levels = levels
+        self._is_number = list(map(_is_number, args))
+        self._has_containers = any(level.keys for level in levels)
+        # Once a buffer is gone, another may take its id.
+        self._dead: list[object] = []
+        self._buffers = [weakref.ref(each, self._dead.append) for each in scope.call.buffers]
+        self._bound = self._replayer.bound(scope)
+
+    @staticmethod
+    def of(entry: Entry, scope: Scope, args: tuple[Any, ...]) -> Repeat | None:
+        call = scope.call
+        # A seam may be given a container, which only a whole `Call` knows.
+        needs_call = call.containers and entry.replayer.bound(scope) is None
+        levels = None if call.arrays or call.objects or needs_call else _levels(args)
+        return None if levels is None else Repeat(entry, scope, args, levels)
 
     def run(self, args: tuple[Any, ...]) -> Any:
         """The call's result, or `MISSED` if it is not a repeat."""
-        if len(args) != len(self._references):
-            return MISSED
-        buffers, numbers = [], []
-        for reference, arg in zip(self._references, args):  # noqa: B905
-            if reference is not None:
-                if reference() is not arg or arg is None:
-                    return MISSED
-                buffers.append(arg)
-            elif type(arg) is float or type(arg) is int:
-                numbers.append(arg)
-            else:
+        items: Sequence[Any] = args
+        for kinds, is_buffer, identities, is_container, keys in self._levels:
+            if [*map(type, items)] != kinds or [*map(id, compress(items, is_buffer))] != identities:
                 return MISSED
-        conditions, replayer = self._entry.conditions, self._entry.replayer
-        if broken(conditions.guards, (conditions.function,)):
+            if keys is None:
+                items = ()
+            else:
+                found, items = _Level.opened([*compress(items, is_container)])
+                if found != keys:
+                    return MISSED
+        conditions, replayer = self._conditions, self._replayer
+        if items or self._dead or broken(conditions.guards, (conditions.function,)):
             return MISSED
         try:
-            values = replayer.recording.trace.evaluate(numbers)
+            values = replayer.recording.trace.evaluate([*compress(args, self._is_number)])
         except Specialised:
             return MISSED
-        if self._binding is not None and replayer.launch_again(self._binding, values):
+        if self._bound is not None and replayer.launch_again(*self._bound, values):
             return None
-        return replayer.call(Scope(replayer.recording, Call.of(buffers), values))
+        if self._has_containers:
+            return MISSED
+        call = Call.of([*compress(args, self._levels[0].is_buffer)] if args else [])
+        return replayer.call(Scope(replayer.recording, call, values))

@@ -65,6 +65,13 @@ def analyze(source: Source, macros: tuple[tuple[str, str], ...] = ()) -> Analysi
         return Analysis(signatures, errors, certain, parsed.includes(), unit, unsupported, sites)
 
 
+def signature_of(unit: syntax.Unit, kernel: syntax.Function) -> Signature:
+    """For a generated kernel, whose accesses its maker knows."""
+    parameters = tuple(map(_parameter, kernel.parameters))
+    uses_groups = usage.uses_groups(unit.reached_from(kernel))
+    return Signature(kernel.name, parameters, kernel.required_local_size, uses_groups)
+
+
 def _declared_signature(kernel: Kernel, program: Program) -> Signature:
     if any(each.is_invalid() for each in (kernel.definition, *kernel.definition.parameters())):
         raise Unsupported("a declaration with errors")

@@ -21,7 +21,9 @@ def with_driver_memory(commands: Sequence[Command]) -> tuple[list[Command], int]
             for inner in flattened([command]):
                 for view in inner.views():
                     if view.slot.kind is SlotKind.TEMPORARY:
-                        homes[view.slot].add(number if is_region and inner is command else -1)
+                        homes[view.slot].add(
+                            number if is_region and inner is command and not inner.tables else -1
+                        )
     slots = {
         slot: Slot(SlotKind.DRIVER, max(slot.nbytes, 1), slot.name)
         for slot, places in homes.items()

@@ -8,8 +8,10 @@ from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterable
 
-from seamline.plan.commands import Command
-from seamline.plan.schedule import Schedule
+from seamline.optimize.lanes import MOST_LANES, lanes_for
+from seamline.plan.commands import Command, flattened
+from seamline.plan.hazards import requisites
+from seamline.plan.schedule import Region, Schedule
 from seamline.plan.views import Slot, SlotKind, View, round_up
 
 _ALIGNMENT = 256
@@ -66,19 +68,43 @@ def _lifetimes(schedule: Schedule) -> dict[Slot, tuple[int, int]]:
     return dict(sorted(found.items(), key=lambda item: item[1]))
 
 
-def plan_memory(schedule: Schedule) -> tuple[Schedule, Slot]:
-    """Moves the schedule's temporaries into an arena."""
+def _branches(schedule: Schedule) -> dict[Slot, int]:
+    """The lane of each temporary that stays within one."""
+    found: defaultdict[Slot, set[int]] = defaultdict(set)
+    for step in schedule.steps:
+        is_region = isinstance(step, Region)
+        commands = step.commands if isinstance(step, Region) else [step.command]
+        lanes = lanes_for(requisites(commands)) if is_region else [0]
+        for command, lane in zip(commands, lanes, strict=True):
+            for view in (view for inner in flattened([command]) for view in inner.views()):
+                found[view.slot].add(lane)
+    return {slot: min(lanes) for slot, lanes in found.items() if len(lanes) == 1}
+
+
+def _offsets(lifetimes: dict[Slot, tuple[int, int]], reuse: bool) -> tuple[dict[Slot, int], int]:
     arena = _Arena()
     offsets: dict[Slot, int] = {}
     alive: list[tuple[int, int, int]] = []
-    for slot, (first, last) in _lifetimes(schedule).items():
-        while alive and alive[0][0] < first:
+    for slot, (first, last) in lifetimes.items():
+        while reuse and alive and alive[0][0] < first:
             arena.give_back(*heapq.heappop(alive)[1:])
         nbytes = round_up(max(slot.nbytes, 1), _ALIGNMENT)
         offsets[slot] = start = arena.take(nbytes)
         heapq.heappush(alive, (last, start, start + nbytes))
+    return offsets, arena.size
 
-    home = Slot(SlotKind.ARENA, arena.size, "arena")
+
+def plan_memory(schedule: Schedule, reuse: bool, by_branch: bool) -> tuple[Schedule, Slot]:
+    """Moves the temporaries into an arena. With `by_branch`, parallel branches share nothing."""
+    lifetimes = _lifetimes(schedule)
+    branches = _branches(schedule) if by_branch and len(lifetimes) > 1 else {}
+    home = Slot(SlotKind.ARENA, 0, "arena")
+    offsets: dict[Slot, int] = {}
+    for lane in range(MOST_LANES):
+        own = {slot: span for slot, span in lifetimes.items() if branches.get(slot, 0) == lane}
+        within, nbytes = _offsets(own, reuse)
+        offsets.update((slot, home.nbytes + offset) for slot, offset in within.items())
+        home.nbytes += nbytes
 
     def placed(view: View) -> View:
         return view.moved(home, offsets[view.slot]) if view.slot in offsets else view

@@ -1,22 +1,17 @@
-"""What the passes need of a device."""
+"""What the passes need of a device, and the kernels that they generate for it."""
 
 from __future__ import annotations
 
+from collections.abc import Callable, Hashable
 from typing import Protocol
 
-from seamline.backends.base import Function
-from seamline.kernels.signature import Signature
-from seamline.kernels.source import Source
+from seamline.backends.base import Function, Traits
 from seamline.kernels.syntax import Unit
-from seamline.plan.commands import CommandKind
 
 
 class Target(Protocol):
     @property
-    def node_kinds(self) -> frozenset[CommandKind]: ...
+    def traits(self) -> Traits: ...
 
-    def from_text(self, text: str) -> Function:
-        """The one kernel of some OpenCL C."""
-
-    def from_unit(self, unit: Unit, signature: Signature, source: Source) -> Function:
-        """The one kernel of a generated unit, built with the options of `source`."""
+    def generated(self, key: Hashable, write: Callable[[], Unit]) -> Function:
+        """The one kernel of the unit that `write` gives. Equal keys mean equal units."""

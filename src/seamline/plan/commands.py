@@ -5,13 +5,14 @@ from __future__ import annotations
 import enum
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
+from itertools import chain
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from seamline.kernels.signature import Access
 from seamline.location import Location
-from seamline.plan.views import HostView, View
+from seamline.plan.views import HostView, Slot, View
 
 if TYPE_CHECKING:
     from seamline.plan.schedule import Schedule
@@ -95,6 +96,13 @@ class Geometry(NamedTuple):
         return 0 in self.global_size
 
 
+class Table(NamedTuple):
+    """What a kernel finds in a slot: at each offset, bytes, a value, or a view's address."""
+
+    slot: Slot
+    entries: tuple[tuple[int, Any], ...]
+
+
 @dataclass(eq=False, slots=True)
 class Command:
     kind: CommandKind
@@ -108,6 +116,7 @@ class Command:
     shown_as: CommandKind | None = None  # what the user asked for, if a kernel does it instead
     bodies: tuple[Schedule, ...] = ()
     implied: tuple[tuple[View | HostView, Access], ...] = ()  # uses besides its operands
+    tables: tuple[Table, ...] = ()
     is_fence: bool = False  # nothing moves across it
 
     @property
@@ -133,7 +142,8 @@ class Command:
                 yield from command.uses()
 
     def views(self) -> Iterator[View]:
-        return (operand for operand in self.operands if type(operand) is View)
+        listed = (operand for table in self.tables for _, operand in table.entries)
+        return (each for each in chain(self.operands, listed) if type(each) is View)
 
     def with_views(self, change: Callable[[View], View]) -> Command:
         def changed(operand: Any) -> Any:
@@ -143,6 +153,9 @@ class Command:
             self,
             operands=tuple(map(changed, self.operands)),
             implied=tuple((changed(view), access) for view, access in self.implied),
+            tables=tuple(
+                Table(t.slot, tuple((at, changed(x)) for at, x in t.entries)) for t in self.tables
+            ),
             bodies=tuple(body.with_views(change) for body in self.bodies),
         )
 

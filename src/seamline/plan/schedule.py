@@ -27,6 +27,7 @@ class Signal:
 class Region:
     commands: list[Command]
     signals: list[Signal] = field(default_factory=list)
+    lanes: Sequence[int] = ()  # for each command, if the region is spread over several queues
 
     @cached_property
     def edges(self) -> Edges:
@@ -82,7 +83,7 @@ def _deliveries(commands: Sequence[Command], edges: Edges) -> set[int]:
     return deliveries
 
 
-def _levels(commands: Sequence[Command], edges: Edges) -> list[int]:
+def levels_of(commands: Sequence[Command], edges: Edges) -> list[int]:
     """Regions get odd levels, and the host's steps the even ones around them."""
     levels: list[int] = []
     for command, waits in zip(commands, edges, strict=True):
@@ -94,7 +95,7 @@ def _levels(commands: Sequence[Command], edges: Edges) -> list[int]:
 def by_region(commands: Sequence[Command]) -> Iterator[tuple[bool, list[Command]]]:
     """The commands of each region, marked True, and those between, in an order that is legal."""
     members: defaultdict[int, list[Command]] = defaultdict(list)
-    for command, level in zip(commands, _levels(commands, hazards(commands)), strict=True):
+    for command, level in zip(commands, levels_of(commands, hazards(commands)), strict=True):
         members[level].append(command)
     return ((level % 2 == 1, members[level]) for level in sorted(members))
 
@@ -114,7 +115,7 @@ def _feeders_first(members: list[int], edges: Edges, awaited: list[set[int]]) ->
 def schedule(commands: Sequence[Command], *, defer: bool = False) -> Schedule:
     """With `defer`, final copies into host arrays become deliveries instead of steps."""
     edges = hazards(commands)
-    levels = _levels(commands, edges)
+    levels = levels_of(commands, edges)
     deliveries = sorted(_deliveries(commands, edges)) if defer else []
     members: defaultdict[int, list[int]] = defaultdict(list)
     for index in sorted(set(range(len(commands))).difference(deliveries)):

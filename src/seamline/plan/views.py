@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import enum
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -21,6 +21,7 @@ class SlotKind(enum.Enum):
     RESULT = enum.auto()  # allocated by the function and returned: fresh at each call
     ARENA = enum.auto()  # where temporaries end up
     DRIVER = enum.auto()  # a temporary that nodes of the device graph allocate and free
+    TABLE = enum.auto()  # device memory that holds a plan's own numbers and addresses
     STAGING = enum.auto()  # page-locked host memory, which transfers pass through
     HOST = enum.auto()  # all other host memory
 
@@ -43,6 +44,7 @@ class Value:
     """Something computed from a call's numbers: its place among the values of that call."""
 
     index: int
+    example: Any = field(default=None, compare=False)  # from the recording; only its form holds
 
 
 class View(NamedTuple):

@@ -15,14 +15,16 @@ from seamline.plan.commands import Command, CommandKind
 from seamline.plan.schedule import Region, Schedule
 from seamline.plan.views import Slot, SlotKind, Value, View
 from seamline.replay.scope import Scope
+from seamline.replay.tables import DeviceTable
 from seamline.runtime.context import run_seam
+from seamline.runtime.engine import Engine
 
-_FIXED = (SlotKind.HELD, SlotKind.ARENA, SlotKind.DRIVER)
+_FIXED = (SlotKind.HELD, SlotKind.ARENA, SlotKind.DRIVER, SlotKind.TABLE)
 
 
 class _Use(NamedTuple):
-    region: Region
-    op: Op
+    region: Region | None  # None for a table
+    op: Op | DeviceTable
     position: int
     operand: View | Value
 
@@ -59,20 +61,32 @@ def regions_of(schedule: Schedule) -> Iterator[Region]:
 
 class Instance:
     def __init__(
-        self, queue: Queue, schedule: Schedule, bases: dict[Slot, Address], scope: Scope
+        self,
+        engine: Engine,
+        queue: Queue,
+        schedule: Schedule,
+        bases: dict[Slot, Address],
+        scope: Scope,
     ) -> None:
+        self.binding: object = None  # what its lane last pointed it at
+        self._engine = engine
+        self._tables: dict[Slot, DeviceTable] = {}
         self.queue = queue
         self.bases = bases
         self.scope: Scope | None = scope  # only while regions are prepared or refreshed
         self._values = scope.values
         self._slot_uses: defaultdict[Slot, list[_Use]] = defaultdict(list)
         self._value_uses: defaultdict[int, list[_Use]] = defaultdict(list)
-        self._stale: defaultdict[Region, dict[Op, None]] = defaultdict(dict)
+        self._stale: defaultdict[Region | None, dict[Any, None]] = defaultdict(dict)
         self.executables: dict[Region, Executable] = {}
         try:
             for region in regions_of(schedule):
                 signals = [signal.after for signal in region.signals]
-                self.executables[region] = queue.prepare(self._body(region, region, {}), signals)
+                self.executables[region] = queue.prepare(
+                    self._body(region, region, {}), signals, region.lanes
+                )
+            for table in self._tables.values():
+                table.send(queue)
         except BaseException:
             self.release()
             raise
@@ -98,7 +112,17 @@ class Instance:
         elif command.kind is CommandKind.ALLOCATE:
             slot = command.operands[0].slot
             self.bases[slot] = (Memory(None, slot.nbytes), 0)  # the back end fills the address in
-        for position, operand in enumerate(command.operands):
+        for table in command.tables:
+            if table.slot not in self._tables:
+                copy = self._tables[table.slot] = DeviceTable(self._engine, table)
+                self.bases[table.slot] = (copy.storage.memory, 0)
+                self._bind(None, copy)
+        self._bind(region, op)
+        return op
+
+    def _bind(self, region: Region | None, op: Op | DeviceTable) -> None:
+        """Resolves the operands, and notes what each of them depends on."""
+        for position, operand in enumerate(op.operands):
             if type(operand) is not View and type(operand) is not Value:
                 continue
             use = _Use(region, op, position, operand)
@@ -107,7 +131,6 @@ class Instance:
                 self._slot_uses[operand.slot].append(use)
             if value := operand.shift if isinstance(operand, View) else operand:
                 self._value_uses[value.index].append(use)
-        return op
 
     def resolve(self, operand: Any) -> Any:
         if type(operand) is not View:
@@ -145,11 +168,17 @@ class Instance:
         self.scope = scope
         try:
             for region, ops in list(self._stale.items()):
-                self.executables[region].refresh(ops)
+                if region is not None:
+                    self.executables[region].refresh(ops)
+                for table in ops if region is None else ():
+                    table.send(self.queue)
                 del self._stale[region]
         finally:
             self.scope = None
 
     def release(self) -> None:
+        self._tables.clear()
+        self._slot_uses.clear()
+        self._value_uses.clear()
         while self.executables:
             self.executables.popitem()[1].release()

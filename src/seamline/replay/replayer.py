@@ -5,13 +5,13 @@ from __future__ import annotations
 import logging
 import threading
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from functools import cached_property, partial
 from typing import Any
 
 from seamline.backends.base import Address, CaptureFailed, Mark
 from seamline.errors import CaptureError
-from seamline.optimize.pipeline import EMPTY_PLAN, Options, finish_plan
+from seamline.optimize.pipeline import EMPTY_PLAN, FinishedPlan, Options, Pass, Planner
 from seamline.optimize.predication import Predicated
 from seamline.plan.commands import Command, CommandKind, flattened
 from seamline.plan.nodes import Node
@@ -20,6 +20,7 @@ from seamline.plan.views import Slot, SlotKind
 from seamline.replay.instance import Instance
 from seamline.replay.lane import Binding, Lane
 from seamline.replay.recording import Recording, Stats
+from seamline.replay.rehearsal import best_trial
 from seamline.replay.run import Run
 from seamline.replay.scope import Scope
 from seamline.runtime.engine import Engine, Footprint
@@ -54,23 +55,37 @@ class Replayer:
         )
         self._calls_back = CommandKind.CALLBACK in kinds
         self._in_flight = 1 if self._is_exclusive else options.in_flight
-        self._make_plan(self._quarantined)
+        self._adopt(self._planned(recording.commands, None))
+        self._untried = bool(self.plan.worth_a_trial)
 
-    def _make_plan(self, quarantined: set[object]) -> None:
-        recording, plan = self.recording, EMPTY_PLAN
-        if recording.device is not None:
-            plan = finish_plan(
-                recording.commands, recording.device._factory, self._options, quarantined
-            )
+    def _planned(self, commands: Sequence[Command], trial: Pass | None) -> FinishedPlan:
+        if self.recording.device is None:
+            return EMPTY_PLAN
+        target = self.recording.device._factory
+        return Planner(target, self._options, self._quarantined, trial).finish(commands)
+
+    def _rehearse(self, scope: Scope) -> None:
+        self._untried = False
+        held = {slot: (storage.memory, 0) for slot, storage in self.recording.held.items()}
+        originals = held | dict(zip(self.recording.arguments, self._binding(scope), strict=True))
+        trial, why_not = best_trial(self._engine, scope, self.plan, originals, self._planned)
+        if trial is not None:
+            self._adopt(self._planned(self.recording.commands, trial))
+        else:
+            names = " or ".join(each.value for each in self.plan.worth_a_trial)
+            self.plan.notes[f"{names} not used: {why_not}"] += 1
+
+    def _adopt(self, plan: FinishedPlan) -> None:
+        recording = self.recording
         if self._options.strict:
             _refuse_seams(recording.name, flattened(plan.schedule.commands()))
-        self.plan, self._quarantined = plan, quarantined
+        self.plan = plan
         self._lanes: list[Lane] = []
         self._turn = 0
         self._size = sum(1 for _ in plan.schedule.commands())
         steps = plan.schedule.steps
         has_own_memory = recording.fresh or plan.staging.nbytes
-        self.is_one_launch = (
+        self._is_one_launch = (
             len(steps) == self._in_flight == 1
             and isinstance(steps[0], Region)
             and not (has_own_memory or self._is_exclusive)
@@ -101,23 +116,26 @@ class Replayer:
 
     def call(self, scope: Scope) -> Any:
         """Returns once the call's effects on the host are visible."""
-        if self.is_one_launch and self.launch_again(self.binding(scope), scope.values):
-            return None if self.recording.result is None else scope.result()
         delivered, end = self._run(scope, mark_end=self._calls_back)
         if self.plan.schedule.deliveries or self._calls_back:
             return self._work(scope, end if self._calls_back else delivered).wait()
         return None if self.recording.result is None else scope.result()
 
-    def binding(self, scope: Scope) -> Binding:
+    def _binding(self, scope: Scope) -> Binding:
         buffers = scope.call.buffers
         return tuple([(buffers[i]._storage.memory, buffers[i]._offset) for i in self._leaders])
 
-    def launch_again(self, binding: Binding, values: list[Any]) -> bool:
-        """Runs a plan of one launch, if it is bound already and no other queue is in its way."""
+    def bound(self, scope: Scope) -> tuple[Instance, object] | None:
+        """For `launch_again`, if this call, which has run, was a single launch and no more."""
+        is_bare = self._is_one_launch and self.recording.result is None and self._lanes
+        instance = self._lanes[0].instances.get(self._binding(scope)) if is_bare else None
+        return None if instance is None else (instance, instance.binding)
+
+    def launch_again(self, instance: Instance, binding: object, values: list[Any]) -> bool:
+        """Fails if the instance has been bound anew, or another queue or thread is in the way."""
         engine = self._engine
         with engine.lock:
-            instance = self._lanes[0].instances.get(binding) if self._lanes else None
-            if instance is None or engine.detached or self._lock.locked():
+            if instance.binding is not binding or engine.detached or self._lock.locked():
                 return False
             self._stats.replays += 1
             self._stats.updates += instance.update(values, None)
@@ -149,6 +167,8 @@ class Replayer:
             return None, None
         engine = self._engine
         with self._lock:
+            if self._untried:
+                self._rehearse(scope)
             lane, instance = self._prepare(scope)
             run, schedule = Run(engine, instance, scope), self.plan.schedule
             detached = lane.queue is not engine.main
@@ -187,7 +207,8 @@ class Replayer:
                 if not isinstance(error, CaptureFailed):
                     raise
                 _log.info("graph '%s' falls back to a seam: %s", self.recording.name, error)
-                self._make_plan(self._quarantined | {error.payload.invocation})
+                self._quarantined.add(error.payload.invocation)
+                self._adopt(self._planned(self.recording.commands, None))
                 self._stats.fallbacks += 1
 
     def _next_lane(self) -> Lane:
@@ -205,7 +226,7 @@ class Replayer:
 
     def _allocate(self, scope: Scope) -> Binding:
         """Gives the call its own memory. Returns the addresses that tell instances apart."""
-        binding = self.binding(scope)
+        binding = self._binding(scope)
         for slot in self.recording.fresh:
             storage = scope.storages[slot] = self._engine.allocate(slot.nbytes)
             binding += ((storage.memory, 0),)
@@ -227,8 +248,9 @@ class Replayer:
         updated = instance is None and bool(lane.instances)
         if instance is None:
             bases = self._bases(lane, binding, scope)
-            make = partial(Instance, lane.queue, self.plan.schedule, bases, scope)
+            make = partial(Instance, self._engine, lane.queue, self.plan.schedule, bases, scope)
             instance = lane.adopt(binding, make)
+            instance.binding = binding
             instance.move(zip(self._bound_slots, binding, strict=True))
         lane.instances[binding] = instance
         if scope.staging and instance.bases[self.plan.staging][0] is not scope.staging:

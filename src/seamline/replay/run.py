@@ -61,7 +61,7 @@ class Run:
         engine, plan, queue = self._engine, schedule(owed), self._instance.queue
         self._drain()  # the new schedule knows nothing of what is queued already
         with engine.lock:
-            instance = Instance(queue, plan, dict(self._instance.bases), self._scope)
+            instance = Instance(engine, queue, plan, dict(self._instance.bases), self._scope)
         try:
             Run(engine, instance, self._scope).through(plan)
         finally:

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 
 _LINES_OF_A_SEGMENT = 24
 _SEGMENTS = 16
+_NOTES = 16
 
 
 def counted(count: int, noun: str) -> str:
@@ -84,10 +85,13 @@ def explain(plan: Plan) -> str:
         title = segment.reason or counted(len(segment.commands), "command")
         body = _abridged(list(_lines(segment.commands)), _LINES_OF_A_SEGMENT, "line")
         blocks.append("\n".join([f"  {segment.path.label}: {title}", *body]))
+    by_kind = sorted(plan._finished.notes.items(), key=lambda note: note[0].startswith("not"))
+    notes = [f"  {text}" + f" ({count:,} times)" * (count > 1) for text, count in by_kind]
     return "\n".join(
         [
             f"{plan._recording.name}{where}: {headline(plan)}",
             *_abridged(blocks, _SEGMENTS, "segment"),
+            *_abridged(notes, _NOTES, "note"),
             f"  temporaries: {counted(plan.temporary_bytes, 'byte')}",
             f"  recorded because {plan._cause}",
         ]

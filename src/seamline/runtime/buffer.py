@@ -216,7 +216,7 @@ class Buffer:
     def _fill(self, pattern: bytes | Traced, size: int) -> None:
         if not self._nbytes:
             return
-        if size in self._device._engine.backend.fill_sizes and self._is_aligned(size):
+        if size in self._device._engine.backend.traits.fill_sizes and self._is_aligned(size):
             self._device._issue(CommandKind.FILL, "fill", self._nbytes, [self, pattern], FILLING)
         else:
             self._device._fill_by_kernel(self, pattern, size)
@@ -281,9 +281,9 @@ class Buffer:
             raise bad_argument(label, f"it takes one aligned integer of 32 or 64 bits, not {self}")
         pattern = lift(element_packer(self._dtype), value, command=label)
         device, engine = self._device, self._device._engine
-        if kind is CommandKind.WRITE_VALUE and kind not in engine.backend.node_kinds:
+        if kind is CommandKind.WRITE_VALUE and kind not in engine.backend.traits.node_kinds:
             device._issue(CommandKind.FILL, label, size, [self, pattern], accesses, kind)
-        elif kind in engine.backend.node_kinds or context.recorder is not None:
+        elif kind in engine.backend.traits.node_kinds or context.recorder is not None:
             device._issue(kind, label, (kind,), [self, pattern], accesses)
         else:
             engine.join()

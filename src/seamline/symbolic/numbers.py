@@ -107,7 +107,8 @@ class Trace:
         return Traced(self, target)
 
     def value(self, number: Traced) -> Value:
-        return Value(self._index(number))
+        index = self._index(number)
+        return Value(index, self._values[index])
 
     def specialise(self, number: Traced) -> Any:
         """The number itself. From now on the trace holds only for its type and bits."""

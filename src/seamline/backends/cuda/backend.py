@@ -12,7 +12,16 @@ from typing import Any
 import numpy as np
 from cuda.bindings import driver as cu
 
-from seamline.backends.base import Backend, Function, Memory, Module, Queue, Semaphore, Timer
+from seamline.backends.base import (
+    Backend,
+    Function,
+    Memory,
+    Module,
+    Queue,
+    Semaphore,
+    Timer,
+    Traits,
+)
 from seamline.backends.cuda import compiler, images, native, portable
 from seamline.backends.cuda.api import Context, call
 from seamline.backends.cuda.conditionals import CONDITIONS
@@ -34,8 +43,15 @@ from seamline.plan.commands import CommandKind
 
 
 class CudaBackend(Backend):
-    fill_sizes = frozenset((1, 2, 4))
-    node_kinds = frozenset(CommandKind) - {CommandKind.HOST}
+    traits = Traits(
+        node_kinds=frozenset(CommandKind) - {CommandKind.HOST},
+        fill_sizes=frozenset((1, 2, 4)),
+        parameter_bytes=4000,  # what every GPU takes, less the launch's own sizes
+        is_cpu=False,
+        has_addresses=True,
+        runs_branches=True,
+        patches_each_node=True,
+    )
 
     def __init__(self, device: Any, architecture: str) -> None:
         compiler.version()
@@ -64,6 +80,9 @@ class CudaBackend(Backend):
             address = int(call(cu.cuMemHostAlloc, nbytes, cu.CU_MEMHOSTALLOC_DEVICEMAP))
         host = np.ctypeslib.as_array((ctypes.c_uint8 * nbytes).from_address(address))
         return Memory(address, nbytes, host)
+
+    def address_of(self, memory: Memory) -> int:
+        return int(memory.handle)
 
     def free(self, memory: Memory) -> None:
         with self.context:

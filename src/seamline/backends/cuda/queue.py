@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -65,7 +65,7 @@ class CudaQueue(Queue):
         with self.context:
             call(cu.cuStreamWaitEvent, self.stream, mark.event, 0)
 
-    def prepare(self, body: Body, signals: Edges) -> Executable:
+    def prepare(self, body: Body, signals: Edges, lanes: Sequence[int] = ()) -> Executable:
         with self.context:
             return CudaGraph(self, body, signals)
 

@@ -14,7 +14,17 @@ from typing import Any
 import numpy as np
 import pyopencl as cl
 
-from seamline.backends.base import Backend, Body, Memory, Module, Op, Queue, Semaphore, Timer
+from seamline.backends.base import (
+    Backend,
+    Body,
+    Memory,
+    Module,
+    Op,
+    Queue,
+    Semaphore,
+    Timer,
+    Traits,
+)
 from seamline.backends.opencl.api import translated
 from seamline.backends.opencl.command_buffers import Extension, is_usable
 from seamline.backends.opencl.kernels import OpenClFunction
@@ -38,13 +48,21 @@ _PATIENCE = 8
 
 
 class OpenClBackend(Backend):
-    fill_sizes = frozenset(1 << power for power in range(8))
-    node_kinds = frozenset(NODE_KINDS)
-
     def __init__(self, device: Any) -> None:
         self.device = device
         is_pocl = device.platform.name == "Portable Computing Language"
         self.wakes_for_each_command = is_pocl and bool(re.match("pthread|cpu-(?!min)", device.name))
+        is_cpu = bool(device.type & cl.device_type.CPU)
+        self.traits = Traits(
+            node_kinds=frozenset(NODE_KINDS),
+            fill_sizes=frozenset(1 << power for power in range(8)),
+            parameter_bytes=device.max_parameter_size - 32,
+            is_cpu=is_cpu,
+            # OpenCL lets a buffer move, but on a CPU PoCL keeps it in one piece of host memory.
+            has_addresses=is_pocl and is_cpu,
+            runs_branches=False,
+            patches_each_node=False,
+        )
         self._choice = os.environ.get("SEAMLINE_COMMAND_BUFFERS", "")
         if self._choice not in ("", "0", "1"):
             raise ArgumentError(f"SEAMLINE_COMMAND_BUFFERS is {self._choice!r}; use 1 or 0")
@@ -93,6 +111,15 @@ class OpenClBackend(Backend):
         access = cl.map_flags.READ | cl.map_flags.WRITE
         host, _ = cl.enqueue_map_buffer(self._side, buffer, access, 0, (nbytes,), np.uint8)
         return Memory(buffer, nbytes, host)
+
+    def address_of(self, memory: Memory) -> int:
+        if not memory.address:
+            mapped, _ = cl.enqueue_map_buffer(
+                self._side, memory.handle, cl.map_flags.READ, 0, (1,), np.uint8
+            )
+            memory.address = mapped.ctypes.data
+            mapped.base.release(self._side).wait()
+        return memory.address
 
     def free(self, memory: Memory) -> None:
         memory.handle = memory.host = None

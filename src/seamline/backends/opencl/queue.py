@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 from typing import TYPE_CHECKING, Any
@@ -14,6 +14,7 @@ import pyopencl as cl
 from seamline.backends.base import Address, Body, Executable, Mark, Op, Queue
 from seamline.backends.opencl.api import translated
 from seamline.backends.opencl.kernels import BoundKernel
+from seamline.backends.opencl.lanes import LanedRegion
 from seamline.backends.opencl.marks import OpenClMark
 from seamline.backends.opencl.region import Region
 from seamline.plan.commands import CommandKind
@@ -41,10 +42,17 @@ class OpenClQueue(Queue):
         self.lists_only = lists_only
         self.backend = backend
         self.handle = handle
+        self._branches: list[OpenClQueue] = []
         self.shared = False  # whether other libraries may add to it at any time
         self.last: Any = None  # the event of the latest command, if that has one
         # Dropping the event of a transfer would block until the transfer is done.
         self._transfers: deque[Any] = deque()
+
+    def branch(self, number: int) -> OpenClQueue:
+        """A further queue, for the branches of this one's regions."""
+        while len(self._branches) <= number:
+            self._branches.append(OpenClQueue(self.backend, cl.CommandQueue(self.backend.context)))
+        return self._branches[number]
 
     def run(self, op: Op) -> None:
         try:
@@ -69,9 +77,9 @@ class OpenClQueue(Queue):
         if not mark.done():
             self.last = cl.enqueue_barrier(self.handle, wait_for=[mark.event])
 
-    def prepare(self, body: Body, signals: Edges) -> Executable:
+    def prepare(self, body: Body, signals: Edges, lanes: Sequence[int] = ()) -> Executable:
         try:
-            return Region(self, body, signals)
+            return LanedRegion(self, body, signals, lanes) if lanes else Region(self, body, signals)
         except cl.Error as error:
             raise translated(error) from None
 

@@ -46,6 +46,12 @@ def _add_nodes(nodes: list[Node], body: Body, first_index: int, parent: int | No
             _add_nodes(nodes, inner, first_index, index)
 
 
+def nodes_of(body: Body, first_index: int) -> list[Node]:
+    nodes: list[Node] = []
+    _add_nodes(nodes, body, first_index, None)
+    return nodes
+
+
 class _Stretch:
     """Neighbouring ops that are all launches, or none."""
 
@@ -126,7 +132,7 @@ class Region(Executable):
 
     def refresh(self, ops: Iterable[Op]) -> None:
         touched = set()
-        for op in ops:
+        for op in filter(self._places.__contains__, ops):
             call = self._queue.enqueuer(op, self._kernels.get(op))
             for stretch, place in self._places[op]:
                 stretch.calls[place] = call
@@ -135,9 +141,7 @@ class Region(Executable):
             stretch.changed()
 
     def nodes(self, first_index: int) -> list[Node]:
-        nodes: list[Node] = []
-        _add_nodes(nodes, self._body, first_index, None)
-        return nodes
+        return nodes_of(self._body, first_index)
 
     def release(self) -> None:
         for stretch in self._stretches:

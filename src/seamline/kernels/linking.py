@@ -1,0 +1,148 @@
+"""Puts kernels from several programs into one unit, as functions that a new kernel calls."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+from seamline.kernels import datatypes as dt
+from seamline.kernels import syntax as s
+from seamline.kernels.recursion import deep_recursion
+
+# What a kernel may ask when it runs as a *virtual* launch, inside the loop of another kernel.
+VIRTUAL_QUERIES = {"get_global_id", "get_global_size", "get_group_id", "get_num_groups"}
+
+
+class Callee(NamedTuple):
+    """It takes the kernel's arguments, then the address of each of `locals`.
+
+    A virtual one goes on with three global ids and three global sizes.
+    """
+
+    function: s.Function
+    locals: tuple[s.Variable, ...]  # only a kernel may declare local memory
+
+
+@deep_recursion
+def _renamed(unit: s.Unit, prefix: str) -> s.Unit:
+    variables: dict[s.Variable, s.Variable] = {}
+    names = {s.Function: "name", s.Call: "function", dt.Record: "name"}
+
+    def copy(value: Any) -> Any:
+        if isinstance(value, tuple):
+            return tuple(map(copy, value))
+        if not dataclasses.is_dataclass(value) or isinstance(
+            value, dt.Scalar | dt.Vector | s.Location
+        ):
+            return value
+        if isinstance(value, s.Variable):
+            return variables.setdefault(
+                value, replace(value, type=copy(value.type), restrict=False)
+            )
+        fields = {each.name: copy(getattr(value, each.name)) for each in dataclasses.fields(value)}
+        if name := names.get(type(value)):
+            fields[name] = prefix + fields[name]
+        return replace(value, **fields)  # type: ignore[type-var]
+
+    renamed: s.Unit = copy(unit)
+    return renamed
+
+
+def _made_virtual(function: s.Function) -> s.Function:
+    place = tuple(
+        s.Variable(f"{kind}{axis}", dt.ULONG) for kind in ("id", "size") for axis in range(3)
+    )
+
+    def change(node: s.Node) -> s.Node:
+        match node:
+            case s.Call(type, name, arguments):
+                return s.Call(type, f"{name}_at", (*arguments, *map(s.Name, place)))
+            case s.Builtin(type, name, (axis,)) if name in VIRTUAL_QUERIES:
+                number = literal_axis(axis)
+                assert number is not None
+                value = s.Name(place[number + 3 * (name in ("get_global_size", "get_num_groups"))])
+                if "global" in name:
+                    return value
+                return s.Binary(type, "/", value, s.Builtin(type, "get_local_size", (axis,)))
+        return node
+
+    body = s.rewrite(function.body, change)
+    return replace(
+        function, name=f"{function.name}_at", parameters=function.parameters + place, body=body
+    )
+
+
+def literal_axis(axis: s.Expression) -> int | None:
+    while isinstance(axis, s.Cast):
+        axis = axis.operand
+    return int(axis.value) if isinstance(axis, s.Literal) and axis.value in range(3) else None
+
+
+def _as_function(kernel: s.Function, name: str, private: frozenset[int]) -> Callee:
+    """`private` has the pointers that are only ever indexed, and now point to that one element."""
+    declared = (node.variable for node in s.walk(kernel) if isinstance(node, s.Declare))
+    locals_ = tuple(variable for variable in declared if variable.space is dt.Space.LOCAL)
+    passed = {
+        variable: s.Variable(
+            variable.name, dt.Pointer(variable.type, dt.Space.LOCAL, volatile=variable.volatile)
+        )
+        for variable in locals_
+    }
+    cells = {
+        variable: s.Variable(variable.name, dt.Pointer(variable.type.pointee))
+        for at, variable in enumerate(kernel.parameters)
+        if at in private and isinstance(variable.type, dt.Pointer)
+    }
+
+    def change(node: s.Node) -> s.Node:
+        match node:
+            case s.Declare(variable) if variable in passed:
+                return s.Block(())
+            case s.Name(variable) if variable in passed:
+                return s.Dereference(variable.type, s.Name(passed[variable]))
+            case s.Index(type, s.Name(variable)) if variable in cells:
+                return s.Dereference(type, s.Name(cells[variable]))
+        return node
+
+    parameters = (*(cells.get(each, each) for each in kernel.parameters), *passed.values())
+    body = s.rewrite(kernel.body, change)
+    return Callee(s.Function(name, dt.VOID, parameters, body, location=kernel.location), locals_)
+
+
+class Linker:
+    def __init__(self, virtual: bool) -> None:
+        self._virtual = virtual
+        self._units: dict[int, s.Unit] = {}
+        self._callees: dict[tuple[int, str, frozenset[int]], Callee] = {}
+        self._functions: dict[str, s.Function] = {}
+
+    def callee(
+        self, unit: s.Unit, kernel: s.Function, private: frozenset[int] = frozenset()
+    ) -> Callee:
+        key = (id(unit), kernel.name, private)
+        if key not in self._callees:
+            if id(unit) not in self._units:
+                self._units[id(unit)] = _renamed(unit, f"p{len(self._units)}_")
+            renamed = self._units[id(unit)]
+            twin, *helpers = renamed.reached_from(renamed.functions[unit.functions.index(kernel)])
+            function, locals_ = _as_function(twin, f"k{len(self._callees)}_{kernel.name}", private)
+            functions = [function, *map(as_helper, helpers)]
+            functions = list(map(_made_virtual, functions)) if self._virtual else functions
+            self._functions.update((each.name, each) for each in functions)
+            self._callees[key] = Callee(functions[0], locals_)
+        return self._callees[key]
+
+    def unit(self, functions: Sequence[s.Function]) -> s.Unit:
+        """The callees, followed by `functions`."""
+        units = self._units.values()
+        return s.Unit(
+            (*self._functions.values(), *functions),
+            tuple(constant for unit in units for constant in unit.constants),
+            tuple(layout for unit in units for layout in unit.layouts),
+        )
+
+
+def as_helper(function: s.Function) -> s.Function:
+    return replace(function, is_kernel=False, required_local_size=None)

@@ -1,0 +1,1 @@
+"""Merges launches into fewer, where that provably leaves the same bytes."""

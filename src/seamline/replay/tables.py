@@ -1,0 +1,35 @@
+"""An instance's copy of a table: kept on the host, and sent to the device when it changes."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from seamline.backends.base import Op, Queue
+from seamline.plan.commands import CommandKind, Table
+from seamline.runtime.engine import Engine
+from seamline.runtime.transfers import host_bytes
+
+
+class DeviceTable:
+    def __init__(self, engine: Engine, table: Table) -> None:
+        self._engine = engine
+        self._offsets = [offset for offset, _ in table.entries]
+        self.storage = engine.allocate(table.slot.nbytes)
+        self.operands: list[Any] = [operand for _, operand in table.entries]
+
+    def send(self, queue: Queue) -> None:
+        """In queue order, so launches that are pending keep the table that they had."""
+        engine, nbytes = self._engine, self.storage.nbytes
+        staging, mark = engine.take_staging(nbytes), None
+        try:
+            data = host_bytes(staging).data
+            for offset, entry in zip(self._offsets, self.operands, strict=True):
+                if type(entry) is tuple:
+                    entry = (engine.backend.address_of(entry[0]) + entry[1]).to_bytes(8, "little")
+                data[offset : offset + len(entry)] = entry
+            if queue is not engine.main:  # the storage may have had work queued there
+                queue.wait_for(engine.main.mark())
+            queue.run(Op(CommandKind.WRITE, nbytes, [(self.storage.memory, 0), (staging, 0)]))
+            mark = queue.mark()
+        finally:
+            engine.staging.give_back(staging, mark)
