@@ -29,6 +29,12 @@ class Touch(NamedTuple):
     bounds: Bounds  # what holds wherever the access is reached
 
 
+class Footprints(NamedTuple):
+    touches: dict[int, frozenset[Touch]]  # by position, for pointers that cannot reach anywhere
+    # By their place in a walk of the kernel: comparisons that are true when low < high.
+    comparisons: dict[int, tuple[Polynomial, Polynomial]]
+
+
 class _Pointer(NamedTuple):
     parameter: int
     offset: Polynomial | None
@@ -62,6 +68,7 @@ class _Survey:
         self.functions = {function.name: function for function in unit.functions}
         self.touches: dict[int, set[Touch]] = {}
         self.anywhere: set[int] = set()
+        self.comparisons: dict[int, tuple[Polynomial, Polynomial]] = {}  # by id
         self.calls = 0
 
     def lose(self, value: _Value) -> None:
@@ -108,6 +115,9 @@ class _Frame:
                 self._results.append(self._value(value))
             case s.If(condition, then, otherwise):
                 self._value(condition)
+                for part in s.walk(condition):  # notes each comparison
+                    if isinstance(part, s.Binary):
+                        self._implied(part, True)
                 if_not = outer | self._implied(condition, False)
                 self._bounds = outer | self._implied(condition, True)
                 self._statement(then)
@@ -139,7 +149,10 @@ class _Frame:
                 low, high = sides if ("<" in operator) == holds else reversed(sides)
                 if isinstance(low, Polynomial) and isinstance(high, Polynomial):
                     or_equal = ("=" in operator) == holds
-                    return frozenset({(low, high + Polynomial.of(int(or_equal)))})
+                    high += Polynomial.of(int(or_equal))
+                    if holds and not any(isinstance(n, s.Call) for n in s.walk(condition)):
+                        self._survey.comparisons[id(condition)] = (low, high)
+                    return frozenset({(low, high)})
         return frozenset()
 
     def _moved(self, pointer: _Value, count: _Value, size: int) -> _Value:
@@ -254,8 +267,7 @@ def _lanes(builtin: str) -> int:
 
 
 @deep_recursion
-def footprints(unit: s.Unit, kernel: s.Function) -> dict[int, frozenset[Touch]]:
-    """The touches of each pointer parameter, by position, unless it may reach anywhere."""
+def footprints(unit: s.Unit, kernel: s.Function) -> Footprints:
     survey = _Survey(unit)
     arguments: list[_Value] = [
         _Pointer(at, ZERO)
@@ -268,7 +280,11 @@ def footprints(unit: s.Unit, kernel: s.Function) -> dict[int, frozenset[Touch]]:
     try:
         _Frame(survey, kernel, frozenset()).run(arguments)
     except RecursionError:
-        return {}
-    return {
+        return Footprints({}, {})
+    touches = {
         at: frozenset(found) for at, found in survey.touches.items() if at not in survey.anywhere
     }
+    places = ((at, id(node)) for at, node in enumerate(s.walk(kernel)))
+    return Footprints(
+        touches, {at: survey.comparisons[n] for at, n in places if n in survey.comparisons}
+    )

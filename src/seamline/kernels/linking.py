@@ -15,6 +15,13 @@ from seamline.kernels.recursion import deep_recursion
 VIRTUAL_QUERIES = {"get_global_id", "get_global_size", "get_group_id", "get_num_groups"}
 
 
+class Variant(NamedTuple):
+    """What one call of a kernel knows, that the kernel does not."""
+
+    settled: frozenset[tuple[int, bool]]  # outcomes of comparisons, by their place in a walk
+    private: frozenset[int] = frozenset()  # pointers that are only indexed, now to that one element
+
+
 class Callee(NamedTuple):
     """It takes the kernel's arguments, then the address of each of `locals`.
 
@@ -80,8 +87,9 @@ def literal_axis(axis: s.Expression) -> int | None:
     return int(axis.value) if isinstance(axis, s.Literal) and axis.value in range(3) else None
 
 
-def _as_function(kernel: s.Function, name: str, private: frozenset[int]) -> Callee:
-    """`private` has the pointers that are only ever indexed, and now point to that one element."""
+def _as_function(kernel: s.Function, name: str, variant: Variant) -> Callee:
+    places = list(s.walk(kernel))
+    outcomes = {id(places[at]): outcome for at, outcome in variant.settled}
     declared = (node.variable for node in s.walk(kernel) if isinstance(node, s.Declare))
     locals_ = tuple(variable for variable in declared if variable.space is dt.Space.LOCAL)
     passed = {
@@ -93,11 +101,13 @@ def _as_function(kernel: s.Function, name: str, private: frozenset[int]) -> Call
     cells = {
         variable: s.Variable(variable.name, dt.Pointer(variable.type.pointee))
         for at, variable in enumerate(kernel.parameters)
-        if at in private and isinstance(variable.type, dt.Pointer)
+        if at in variant.private and isinstance(variable.type, dt.Pointer)
     }
 
     def change(node: s.Node) -> s.Node:
         match node:
+            case s.Binary(type) if id(node) in outcomes:
+                return s.Literal(type, int(outcomes[id(node)]))
             case s.Declare(variable) if variable in passed:
                 return s.Block(())
             case s.Name(variable) if variable in passed:
@@ -115,19 +125,17 @@ class Linker:
     def __init__(self, virtual: bool) -> None:
         self._virtual = virtual
         self._units: dict[int, s.Unit] = {}
-        self._callees: dict[tuple[int, str, frozenset[int]], Callee] = {}
+        self._callees: dict[tuple[int, str, Variant], Callee] = {}
         self._functions: dict[str, s.Function] = {}
 
-    def callee(
-        self, unit: s.Unit, kernel: s.Function, private: frozenset[int] = frozenset()
-    ) -> Callee:
-        key = (id(unit), kernel.name, private)
+    def callee(self, unit: s.Unit, kernel: s.Function, variant: Variant) -> Callee:
+        key = (id(unit), kernel.name, variant)
         if key not in self._callees:
             if id(unit) not in self._units:
                 self._units[id(unit)] = _renamed(unit, f"p{len(self._units)}_")
             renamed = self._units[id(unit)]
             twin, *helpers = renamed.reached_from(renamed.functions[unit.functions.index(kernel)])
-            function, locals_ = _as_function(twin, f"k{len(self._callees)}_{kernel.name}", private)
+            function, locals_ = _as_function(twin, f"k{len(self._callees)}_{kernel.name}", variant)
             functions = [function, *map(as_helper, helpers)]
             functions = list(map(_made_virtual, functions)) if self._virtual else functions
             self._functions.update((each.name, each) for each in functions)

@@ -13,7 +13,7 @@ from seamline.kernels import datatypes as dt
 from seamline.kernels import syntax as s
 from seamline.kernels import usage
 from seamline.kernels.analysis import analyze
-from seamline.kernels.footprints import Touch, footprints
+from seamline.kernels.footprints import Footprints, footprints
 from seamline.kernels.linking import VIRTUAL_QUERIES, as_helper, literal_axis
 from seamline.kernels.signature import Access, Signature
 from seamline.kernels.source import Source
@@ -54,7 +54,7 @@ class Code:
         return len(self._nodes)
 
     @cached_property
-    def footprints(self) -> dict[int, frozenset[Touch]]:
+    def footprints(self) -> Footprints:
         return footprints(self.unit, self.kernel)
 
     @cached_property

@@ -27,6 +27,7 @@ from seamline.backends.base import (
 )
 from seamline.backends.opencl.api import translated
 from seamline.backends.opencl.command_buffers import Extension, is_usable
+from seamline.backends.opencl.intrinsics import with_intrinsics
 from seamline.backends.opencl.kernels import OpenClFunction
 from seamline.backends.opencl.programs import Builder, build_program
 from seamline.backends.opencl.queue import OpenClQueue
@@ -53,13 +54,14 @@ class OpenClBackend(Backend):
         is_pocl = device.platform.name == "Portable Computing Language"
         self.wakes_for_each_command = is_pocl and bool(re.match("pthread|cpu-(?!min)", device.name))
         is_cpu = bool(device.type & cl.device_type.CPU)
+        self._is_pocl_on_a_cpu = is_pocl and is_cpu
         self.traits = Traits(
             node_kinds=frozenset(NODE_KINDS),
             fill_sizes=frozenset(1 << power for power in range(8)),
             parameter_bytes=device.max_parameter_size - 32,
             is_cpu=is_cpu,
             # OpenCL lets a buffer move, but on a CPU PoCL keeps it in one piece of host memory.
-            has_addresses=is_pocl and is_cpu,
+            has_addresses=self._is_pocl_on_a_cpu,
             runs_branches=False,
             patches_each_node=False,
         )
@@ -130,6 +132,7 @@ class OpenClBackend(Backend):
     def compile_unit(
         self, unit: Unit, signatures: Mapping[str, Signature], source: Source
     ) -> Module:
+        unit = with_intrinsics(unit) if self._is_pocl_on_a_cpu else unit
         printed = Source(to_opencl(unit), options=source.options)
         return Builder(self.context, self.device, printed).generated_module(unit, signatures)
 

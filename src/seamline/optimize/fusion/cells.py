@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import functools
 import itertools
-from collections.abc import Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from seamline.kernels import datatypes as dt
@@ -19,6 +19,8 @@ from seamline.kernels.signature import Access
 from seamline.optimize.pieces import Code, Piece
 from seamline.plan.commands import Geometry
 from seamline.plan.views import Value, View, overlap
+
+Valuation = Callable[[Atom], Polynomial]
 
 
 class Cell(NamedTuple):
@@ -40,6 +42,25 @@ def _sizes(geometry: Geometry | Value) -> list[Polynomial]:
     ]
 
 
+def _valuation(code: Code, sizes: Sequence[Polynomial], integers: Sequence[Any]) -> Valuation:
+    """What is known of each atom in one launch."""
+
+    def value_of(atom: Atom) -> Polynomial:
+        match atom:
+            case "id", int(axis) if axis >= len(sizes) or sizes[axis].number == 1:
+                return ZERO
+            case "size", int(axis):
+                return sizes[axis] if axis < len(sizes) else Polynomial.of(1)
+            case "parameter", int(at) if isinstance(integers[at], bytes):
+                signed = code.kernel.parameters[at].type in (dt.INT, dt.LONG)
+                return Polynomial.of(int.from_bytes(integers[at], "little", signed=signed))
+            case "parameter", int(at):
+                return Polynomial.of(("traced", integers[at].index))
+        return Polynomial.of(atom)
+
+    return value_of
+
+
 def _rows_are_apart(step: Polynomial, extent: Polynomial, next_step: Polynomial) -> bool:
     if step.number is None or extent.number is None or next_step.number is None:
         return next_step == step * extent
@@ -49,7 +70,7 @@ def _rows_are_apart(step: Polynomial, extent: Polynomial, next_step: Polynomial)
     )
 
 
-def _cell(touch: Touch, sizes: list[Polynomial], value_of: Any) -> Cell | None:
+def _cell(touch: Touch, sizes: list[Polynomial], value_of: Valuation) -> Cell | None:
     rest, steps = touch.offset.substituted(value_of), {}
     for axis, size in enumerate(sizes):
         if size.number != 1:
@@ -87,26 +108,16 @@ def _cell_of(
     if all(size.number == 1 for size in sizes):
         return EVERYTHING
 
-    def value_of(atom: Atom) -> Polynomial:
-        match atom:
-            case "id", int(axis) if axis >= len(sizes) or sizes[axis].number == 1:
-                return ZERO
-            case "size", int(axis):
-                return sizes[axis] if axis < len(sizes) else Polynomial.of(1)
-            case "parameter", int(at) if isinstance(integers[at], bytes):
-                signed = code.kernel.parameters[at].type in (dt.INT, dt.LONG)
-                return Polynomial.of(int.from_bytes(integers[at], "little", signed=signed))
-            case "parameter", int(at):
-                return Polynomial.of(("traced", integers[at].index))
-        return Polynomial.of(atom)
-
-    cells = {_cell(touch, list(sizes), value_of) for touch in code.footprints.get(position, ())}
+    value_of = _valuation(code, sizes, integers)
+    cells = {
+        _cell(touch, list(sizes), value_of) for touch in code.footprints.touches.get(position, ())
+    }
     return cells.pop() if len(cells) == 1 else None
 
 
 @functools.lru_cache(maxsize=4096)
 def _integers_that_matter(code: Code, position: int) -> frozenset[Hashable]:
-    touches = code.footprints.get(position, ())
+    touches = code.footprints.touches.get(position, ())
     parts = [p for touch in touches for p in (touch.offset, *itertools.chain(*touch.bounds))]
     return frozenset(at for part in parts for kind, at in part.atoms() if kind == "parameter")
 
@@ -118,6 +129,33 @@ def cell_of(piece: Piece, position: int) -> Cell | None:
     cell = _cell_of(piece.code, position, tuple(_sizes(piece.geometry)), integers)
     # An index that large can only be right by wrapping around.
     return None if cell is None or cell.nbytes > piece.arguments[position].nbytes else cell
+
+
+def settled_checks(piece: Piece) -> frozenset[tuple[int, bool]]:
+    """The outcome of each bounds check, such as `i < n`, that is the same for the whole launch.
+
+    Without them, a compiler needs no masked loads and stores.
+    """
+    if not isinstance(piece.geometry, Geometry):
+        return frozenset()
+    integers = tuple(each if type(each) in (bytes, Value) else None for each in piece.arguments)
+    return _settled_checks(piece.code, piece.geometry.global_size, integers)
+
+
+@functools.lru_cache(maxsize=4096)
+def _settled_checks(
+    code: Code, size: tuple[int, ...], integers: tuple[Any, ...]
+) -> frozenset[tuple[int, bool]]:
+    value_of = _valuation(code, [Polynomial.of(each) for each in size], integers)
+    settled = set()
+    for place, (low, high) in code.footprints.comparisons.items():
+        for axis, extent in enumerate(size):
+            item = Polynomial.of(("id", axis))
+            is_below, is_beyond = low == item, high == item + Polynomial.of(1)
+            bound = (high if is_below else low).substituted(value_of).number
+            if (is_below or is_beyond) and bound is not None and extent <= bound < 1 << 31:
+                settled.add((place, is_below))
+    return frozenset(settled)
 
 
 def buffers_of(piece: Piece) -> list[tuple[int, View, Access]]:

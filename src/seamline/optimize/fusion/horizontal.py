@@ -169,7 +169,9 @@ def _write(cases: Sequence[_Case], scale: _Scale) -> s.Unit:
         s.Declare(record, sh.binary(table, "+", sh.load(dt.ULONG, table, entry))),
         s.Declare(first, sh.load(dt.ULONG, table, sh.binary(entry, "+", 8))),
         s.Declare(size, sh.load(dt.ULONG, record, 8)),
-        s.Declare(stop, s.Builtin(dt.ULONG, "min", (block_end, s.Name(size)))),
+        s.Declare(
+            stop, s.Conditional(dt.ULONG, sh.binary(block_end, "<", size), block_end, s.Name(size))
+        ),
     ]
     parameters: dict[int, s.Variable] = {}
     for number, (shape, sources) in enumerate(cases):

@@ -15,9 +15,9 @@ from typing import NamedTuple
 from seamline.kernels import datatypes as dt
 from seamline.kernels import shorthand as sh
 from seamline.kernels import syntax as s
-from seamline.kernels.linking import Linker
+from seamline.kernels.linking import Linker, Variant
 from seamline.kernels.signature import Access
-from seamline.optimize.fusion.cells import type_clash
+from seamline.optimize.fusion.cells import settled_checks, type_clash
 from seamline.optimize.fusion.inputs import Inputs, launch_of, parameter_for
 from seamline.optimize.fusion.vertical import MOST_LAUNCHES, MOST_NODES
 from seamline.optimize.pieces import Code, Piece, piece_of
@@ -34,6 +34,7 @@ class _Launch(NamedTuple):
     code: Code
     size: tuple[int, ...]
     arguments: tuple[int, ...]  # each one's input, or for a local pointer its bytes
+    variant: Variant
 
 
 class _Loop(NamedTuple):
@@ -82,7 +83,14 @@ class _Stretch:
                 for at, parameter in enumerate(piece.code.kernel.parameters)
             )
             self.pieces.append(piece)
-            steps.append(_Launch(piece.code, piece.geometry.global_size, arguments))
+            steps.append(
+                _Launch(
+                    piece.code,
+                    piece.geometry.global_size,
+                    arguments,
+                    Variant(settled_checks(piece)),
+                )
+            )
         return tuple(steps)
 
     def is_feasible(self, target: Target) -> bool:
@@ -215,7 +223,9 @@ class _Writer:
             yield sh.counting(item, 0, total, self._group, [one_group, *self._barrier()])
 
     def _call(self, launch: _Launch, ids: Sequence[sh.Operand]) -> s.Statement:
-        function, locals_ = self._linker.callee(launch.code.unit, launch.code.kernel)
+        function, locals_ = self._linker.callee(
+            launch.code.unit, launch.code.kernel, launch.variant
+        )
         arguments: list[sh.Operand] = []
         for given, parameter in zip(launch.arguments, function.parameters, strict=False):
             if _is_local(parameter) and isinstance(parameter.type, dt.Pointer):

@@ -15,8 +15,8 @@ from seamline.backends.base import Traits
 from seamline.kernels import datatypes as dt
 from seamline.kernels import shorthand as sh
 from seamline.kernels import syntax as s
-from seamline.kernels.linking import Linker
-from seamline.optimize.fusion.cells import cell_of
+from seamline.kernels.linking import Linker, Variant
+from seamline.optimize.fusion.cells import cell_of, settled_checks
 from seamline.optimize.fusion.inputs import Input, Inputs, launch_of, parameter_for
 from seamline.optimize.pieces import Code, Piece
 from seamline.optimize.target import Target
@@ -36,6 +36,7 @@ class Shape(NamedTuple):
 
     calls: tuple[tuple[Code, tuple[int, ...]], ...]  # each argument's input
     private: frozenset[int]
+    settled: tuple[frozenset[tuple[int, bool]], ...]
 
 
 class Chain:
@@ -50,7 +51,9 @@ class Chain:
             )
             for piece in pieces
         )
-        self.shape = Shape(calls, self._private(calls, inputs.all, census))
+        self.shape = Shape(
+            calls, self._private(calls, inputs.all, census), tuple(map(settled_checks, pieces))
+        )
         self.inputs = [each for at, each in enumerate(inputs.all) if at not in self.shape.private]
 
     def _private(self, calls: Any, inputs: list[Input], census: Census) -> frozenset[int]:
@@ -91,9 +94,9 @@ def write_chain(
     parameters: list[s.Variable] = []
     arguments: dict[int, sh.Operand] = {}
     statements: list[s.Statement] = []
-    for code, inputs in shape.calls:
+    for (code, inputs), settled in zip(shape.calls, shape.settled, strict=True):
         private = frozenset(at for at, each in enumerate(inputs) if each in shape.private)
-        function = linker.callee(code.unit, code.kernel, private).function
+        function = linker.callee(code.unit, code.kernel, Variant(settled, private)).function
         for number, parameter in zip(inputs, function.parameters, strict=False):
             if number in arguments:
                 continue
