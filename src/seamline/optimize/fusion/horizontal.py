@@ -1,8 +1,9 @@
 """Independent small chains, of any sizes, as one launch.
 
-Each work-group takes one *block* of one chain, and loops over that block's work-items. It finds its
-work in a table in device memory:
+Chains are cut into *blocks*. Each work-group takes some blocks, and loops over their work-items. It
+finds its work in a table in device memory:
 
+    for each group:  where its blocks start and stop
     for each block:  where its chain's record is, and its first work-item
     for each chain:  which code it runs, its size, and then its inputs
 
@@ -14,6 +15,7 @@ from __future__ import annotations
 
 import struct
 from collections.abc import Iterator, Sequence
+from itertools import pairwise, starmap
 from typing import Any, NamedTuple
 
 from seamline.backends.base import Traits
@@ -30,18 +32,19 @@ from seamline.plan.views import Slot, SlotKind, Value, View, round_up
 
 _PAIR = struct.Struct("2Q")
 _RECORD_ALIGNMENT = 128
+_LEAST_LOAD = 256  # a tiny block may still be a long one, with a loop of its own
 _MOST_CASES = 24
 _MOST_NUMBERS_AS_PARAMETERS = 16  # a parameter is cheaper to change than the table is
 
 
 class _Scale(NamedTuple):
     small: int  # a larger launch fills the device by itself
-    block: int
+    block: int  # work-items; a group takes blocks until it has this many
     group: int
 
 
 # On a CPU one work-item takes a whole block, in a loop that the compiler vectorises.
-_ON_A_CPU, _ON_A_GPU = _Scale(1 << 16, 4096, 1), _Scale(1 << 18, 512, 128)
+_ON_A_CPU, _ON_A_GPU = _Scale(1 << 16, 8192, 1), _Scale(1 << 18, 256, 128)
 
 
 class _Case(NamedTuple):
@@ -104,11 +107,19 @@ class Bundle:
         self.chains.append(chain)
 
     def launch(self, target: Target) -> Command:
-        starts = [
-            range(0, chain.geometry.global_size[0], self._scale.block) for chain in self.chains
-        ]
-        groups = sum(map(len, starts))
-        blocks, entries, end = [], [], groups * _PAIR.size
+        sizes, block = [chain.geometry.global_size[0] for chain in self.chains], self._scale.block
+        starts = [range(0, size, block) for size in sizes]
+        cuts = _cuts(
+            [
+                min(block, n - first)
+                for n, firsts in zip(sizes, starts, strict=True)
+                for first in firsts
+            ],
+            block,
+        )
+        groups = len(cuts) - 1
+        places = [(groups + cut) * _PAIR.size for cut in cuts]
+        blocks, entries, end = list(starmap(_PAIR.pack, pairwise(places))), [], places[-1]
         for firsts, record in zip(starts, self._records, strict=True):
             at = round_up(end, _RECORD_ALIGNMENT)
             blocks += [_PAIR.pack(at, first) for first in firsts]
@@ -131,6 +142,17 @@ class Bundle:
             (e.operand, e.access) for c in self.chains for e in c.inputs if e.access
         )
         return launch
+
+
+def _cuts(sizes: Sequence[int], enough: int) -> list[int]:
+    """Where each group's blocks begin, and where the last group's end."""
+    cuts, load = [0], 0
+    for count, size in enumerate(sizes, 1):
+        load += max(size, _LEAST_LOAD)
+        if load >= enough or count == len(sizes):
+            cuts.append(count)
+            load = 0
+    return cuts
 
 
 def bundled(chains: Sequence[Chain], traits: Traits) -> Iterator[Bundle]:
@@ -165,7 +187,6 @@ def _write(cases: Sequence[_Case], scale: _Scale) -> s.Unit:
     entry, first, stop, size = (s.Variable(n, dt.ULONG) for n in ("entry", "first", "stop", "size"))
     block_end = sh.binary(first, "+", scale.block)
     statements: list[s.Statement] = [
-        s.Declare(entry, sh.binary(sh.query("get_group_id"), "*", _PAIR.size)),
         s.Declare(record, sh.binary(table, "+", sh.load(dt.ULONG, table, entry))),
         s.Declare(first, sh.load(dt.ULONG, table, sh.binary(entry, "+", 8))),
         s.Declare(size, sh.load(dt.ULONG, record, 8)),
@@ -185,7 +206,9 @@ def _write(cases: Sequence[_Case], scale: _Scale) -> s.Unit:
         own_first = sh.binary(first, "+", sh.query("get_local_id"))
         run = sh.call(blocks[shape], [*arguments, own_first, stop, size])
         statements.append(s.If(sh.binary(sh.load(dt.ULONG, record), "==", number), sh.block([run])))
-    kernel = s.Function(
-        "bundled", dt.VOID, (table, *parameters.values()), sh.block(statements), True
+    own = sh.binary(table, "+", sh.binary(sh.query("get_group_id"), "*", _PAIR.size))
+    loop = sh.counting(
+        entry, sh.load(dt.ULONG, own), sh.load(dt.ULONG, own, 8), _PAIR.size, statements
     )
+    kernel = s.Function("bundled", dt.VOID, (table, *parameters.values()), sh.block([loop]), True)
     return linker.unit([*blocks.values(), kernel])
