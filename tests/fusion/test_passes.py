@@ -257,3 +257,55 @@ def test_each_pass_can_be_switched_off(dev, lib, monkeypatch):
     monkeypatch.setenv("SEAMLINE_SKIP_PASSES", "inlining")
     with pytest.raises(sl.ArgumentError, match="dead-stores"):
         agree(dev, step, ramp(8))
+
+
+REDUCTIONS = """
+float tree(float term, local float *scratch) {
+    int lane = get_local_id(0);
+    scratch[lane] = term;
+    barrier(CLK_LOCAL_MEM_FENCE);
+    for (int step = get_local_size(0) / 2; step > 0; step >>= 1) {
+        int other = lane + step;
+        if (lane < step) scratch[lane] += scratch[other];
+        barrier(CLK_LOCAL_MEM_FENCE);
+    }
+    float sum = scratch[0];
+    barrier(CLK_LOCAL_MEM_FENCE);
+    return sum;
+}
+float mean(float term, local float *scratch) { return tree(term, scratch) / get_local_size(0); }
+
+kernel void normalise(global float *x, int rounds) {
+    local float scratch[16];
+    local int count;
+    x += get_group_id(0) * get_local_size(0);
+    float kept[2], product = x[get_local_id(0)] * 1.1f;
+    kept[1] = product;
+    float centre = mean(product, scratch);
+    for (int i = get_local_id(0); i < 16 * rounds; i += 16) {
+        if (i % 16 == 0) count = i;
+        barrier(CLK_LOCAL_MEM_FENCE);
+        product += count;
+        barrier(CLK_LOCAL_MEM_FENCE);
+    }
+    if (rounds > 1) centre += mean(kept[1] - centre, scratch);
+    if (get_local_id(0) == get_num_groups(0)) return;
+    x[get_local_id(0)] = product + centre * 0.3f;
+}
+kernel void count_down(global int *n) { *n -= 1; }
+"""
+
+
+def test_barriers_in_helpers_loops_and_branches_survive_one_group(dev, monkeypatch):
+    forcing(Pass.ONE_GROUP, monkeypatch)
+    program = dev.compile(REDUCTIONS)
+
+    def step(x, passes):
+        def body():
+            for rounds in (1, 3):
+                program.normalise(x, rounds, global_size=48, local_size=16)
+            program.count_down(passes, global_size=1)
+
+        sl.while_loop(passes, body)
+
+    assert kinds(agree(dev, step, ramp(48) / 3, np.array([3], "i4"))) == ["KERNEL"]

@@ -8,11 +8,17 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 from seamline.kernels import datatypes as dt
+from seamline.kernels import shorthand as sh
 from seamline.kernels import syntax as s
 from seamline.kernels.recursion import deep_recursion
+from seamline.kernels.serial import serial
 
 # What a kernel may ask when it runs as a *virtual* launch, inside the loop of another kernel.
-VIRTUAL_QUERIES = {"get_global_id", "get_global_size", "get_group_id", "get_num_groups"}
+VIRTUAL_QUERIES = (
+    *("get_global_id", "get_global_size", "get_local_id", "get_local_size"),
+    *("get_group_id", "get_num_groups"),
+)
+_PLACE = ("id0", "id1", "id2", "size0", "size1", "size2", "lane", "width")
 
 
 class Variant(NamedTuple):
@@ -20,12 +26,13 @@ class Variant(NamedTuple):
 
     settled: frozenset[tuple[int, bool]]  # outcomes of comparisons, by their place in a walk
     private: frozenset[int] = frozenset()  # pointers that are only indexed, now to that one element
+    whole_group: int = 0  # if so, one call runs a work-group of this many lanes
 
 
 class Callee(NamedTuple):
     """It takes the kernel's arguments, then the address of each of `locals`.
 
-    A virtual one goes on with three global ids and three global sizes.
+    A virtual one goes on with three global ids, three global sizes, a local id and a local size.
     """
 
     function: s.Function
@@ -58,21 +65,26 @@ def _renamed(unit: s.Unit, prefix: str) -> s.Unit:
 
 
 def _made_virtual(function: s.Function) -> s.Function:
-    place = tuple(
-        s.Variable(f"{kind}{axis}", dt.ULONG) for kind in ("id", "size") for axis in range(3)
-    )
+    place = tuple(s.Variable(name, dt.ULONG) for name in _PLACE)
 
     def change(node: s.Node) -> s.Node:
         match node:
             case s.Call(type, name, arguments):
                 return s.Call(type, f"{name}_at", (*arguments, *map(s.Name, place)))
-            case s.Builtin(type, name, (axis,)) if name in VIRTUAL_QUERIES:
+            case s.Builtin(_, name, (axis,)) if name in VIRTUAL_QUERIES:
                 number = literal_axis(axis)
                 assert number is not None
-                value = s.Name(place[number + 3 * (name in ("get_global_size", "get_num_groups"))])
-                if "global" in name:
-                    return value
-                return s.Binary(type, "/", value, s.Builtin(type, "get_local_size", (axis,)))
+                item, size = place[number], place[3 + number]
+                lane, width = place[6:] if number == 0 else (0, 1)
+                answers = (
+                    item,
+                    size,
+                    lane,
+                    width,
+                    sh.binary(item, "/", width),
+                    sh.binary(size, "/", width),
+                )
+                return sh.expression(answers[VIRTUAL_QUERIES.index(name)])
         return node
 
     body = s.rewrite(function.body, change)
@@ -138,6 +150,11 @@ class Linker:
             function, locals_ = _as_function(twin, f"k{len(self._callees)}_{kernel.name}", variant)
             functions = [function, *map(as_helper, helpers)]
             functions = list(map(_made_virtual, functions)) if self._virtual else functions
+            if variant.whole_group:
+                item, *_, lane, _ = functions[0].parameters[-len(_PLACE) :]
+                functions[0] = serial(functions[0], functions[1:], item, lane, variant.whole_group)
+                everything = s.Unit(tuple(functions))
+                functions = list(everything.reached_from(functions[0]))
             self._functions.update((each.name, each) for each in functions)
             self._callees[key] = Callee(functions[0], locals_)
         return self._callees[key]

@@ -14,7 +14,8 @@ from seamline.kernels import syntax as s
 from seamline.kernels import usage
 from seamline.kernels.analysis import analyze
 from seamline.kernels.footprints import Footprints, footprints
-from seamline.kernels.linking import VIRTUAL_QUERIES, as_helper, literal_axis
+from seamline.kernels.linking import VIRTUAL_QUERIES, Linker, Variant, as_helper, literal_axis
+from seamline.kernels.serial import NotSerial
 from seamline.kernels.signature import Access, Signature
 from seamline.kernels.source import Source
 from seamline.plan.commands import Command, CommandKind, Geometry
@@ -104,6 +105,17 @@ class Code:
             )
             for builtin in self._builtins
         )
+
+    @cached_property
+    def can_be_serial(self) -> bool:
+        """Whether one work-item can run a whole group of it."""
+        if any(each.name.startswith(_COOPERATIVE[1:]) for each in self._builtins):
+            return False
+        try:
+            Linker(virtual=True).callee(self.unit, self.kernel, Variant(frozenset(), whole_group=1))
+        except NotSerial:
+            return False
+        return True
 
     def only_indexes(self, position: int) -> bool:
         """Whether a pointer appears only as `p[i]`, with an `i` that has no effects."""

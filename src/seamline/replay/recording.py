@@ -37,3 +37,4 @@ class Recording:
     arguments: dict[Slot, int] = field(default_factory=dict)  # the buffer that each starts with
     held: dict[Slot, Storage] = field(default_factory=dict)
     fresh: list[Slot] = field(default_factory=list)
+    made_in_body: dict[int, list[object]] = field(default_factory=dict)  # by command index

@@ -131,6 +131,7 @@ class Run:
         queued = 0
         while queued < limit and ((ahead and not queued) or self._flag(loop)):
             if ahead is None:
+                self._scope.begin_pass(loop.origins[0])
                 self.through(loop.bodies[0])
                 queued += 1
                 continue

@@ -248,7 +248,7 @@ class Buffer:
             transfers.read(self, out)
         elif self._nbytes:
             self._device._issue(CommandKind.READ, "read", self._nbytes, [out, self], TRANSFER)
-        return out  # type: ignore[no-any-return]
+        return out if recorder is None else recorder.placeholder(out)  # type: ignore[no-any-return]
 
     def copy_from(self, other: Buffer) -> None:
         """Copies another buffer of the same dtype and size. The two may overlap."""

@@ -45,6 +45,9 @@ class Recorder(Protocol):
 
     def fresh_array(self, shape: tuple[int, ...], dtype: DType) -> Placeholder: ...
 
+    def placeholder(self, array: Any) -> Any:
+        """Stands for an array that a command is yet to fill."""
+
     def depend_on_alignment(self, buffer: Buffer, alignment: int) -> None:
         """Notes that the recording holds only while the buffer's address keeps its remainder."""
 

@@ -172,7 +172,7 @@ def bundled(chains: Sequence[Chain], traits: Traits) -> Iterator[Bundle]:
 def _write_block(name: str, shape: Shape, linker: Linker, scale: _Scale) -> s.Function:
     first, stop, size = (s.Variable(each, dt.ULONG) for each in ("first", "stop", "size"))
     item = s.Variable("item", dt.INT)
-    parameters, body = write_chain(shape, linker, (item, 0, 0, size, 1, 1))
+    parameters, body = write_chain(shape, linker, (item, 0, 0, size, 1, 1, 0, 1))
     loop = sh.counting(item, first, stop, scale.group, body)
     return s.Function(name, dt.VOID, (*parameters, first, stop, size), sh.block([loop]))
 

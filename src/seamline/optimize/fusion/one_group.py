@@ -2,6 +2,7 @@
 
 Within one group a barrier does what the end of a launch does, at a fraction of the cost. The price
 is that only one compute unit works, so a plan made this way is kept only if it measures faster.
+On a CPU the group is a single work-item, which runs each launch as a loop and needs no barrier.
 """
 
 from __future__ import annotations
@@ -61,7 +62,8 @@ def _is_local(parameter: s.Variable) -> bool:
 
 
 class _Stretch:
-    def __init__(self, commands: list[Command]) -> None:
+    def __init__(self, commands: list[Command], serial: bool) -> None:
+        self._serial = serial
         self.commands = commands
         self.inputs = Inputs()
         self.pieces: list[Piece] = []
@@ -83,12 +85,14 @@ class _Stretch:
                 for at, parameter in enumerate(piece.code.kernel.parameters)
             )
             self.pieces.append(piece)
+            local = piece.geometry.local_size
+            whole_group = local[0] if local and self._serial and piece.code.uses_groups else 0
             steps.append(
                 _Launch(
                     piece.code,
                     piece.geometry.global_size,
                     arguments,
-                    Variant(settled_checks(piece)),
+                    Variant(settled_checks(piece), whole_group=whole_group),
                 )
             )
         return tuple(steps)
@@ -100,7 +104,11 @@ class _Stretch:
         return (
             (has_loop or len(codes) >= _WORTH_TRYING)
             and 0 < len(codes) <= MOST_LAUNCHES
-            and len(self.groups) <= 1
+            and (
+                all(code.can_be_serial for code in codes if code.uses_groups)
+                if self._serial
+                else len(self.groups) <= 1
+            )
             and sum(code.size for code in codes) <= MOST_NODES
             and sum(passed) + sum(code.local_bytes for code in set(codes)) <= _MOST_LOCAL_BYTES
             and self.inputs.cost(target.traits) <= target.traits.parameter_bytes
@@ -108,10 +116,9 @@ class _Stretch:
         )
 
     def launch(self, target: Target) -> Command | None:
-        serial = target.traits.is_cpu
-        (group,) = next(iter(self.groups), (1 if serial else _GROUP_ON_A_GPU,))
+        (group,) = (1,) if self._serial else next(iter(self.groups), (_GROUP_ON_A_GPU,))
         steps = self.steps
-        function = target.generated((steps, group), lambda: _Writer(group, serial).unit(steps))
+        function = target.generated((steps, group), lambda: _Writer(group).unit(steps))
         if function.max_group_size < group:
             return None
         geometry = Geometry((group,), (group,))
@@ -123,12 +130,12 @@ def _stretches(commands: Sequence[Command], target: Target) -> Iterator[_Stretch
         members = list(run)
         for start in range(0, len(members), MOST_LAUNCHES):
             part = members[start : start + MOST_LAUNCHES]
-            if is_small and (stretch := _Stretch(part)).is_feasible(target):
+            if is_small and (stretch := _Stretch(part, target.traits.is_cpu)).is_feasible(target):
                 yield stretch
                 continue
             for command in part:
                 is_loop = is_small and command.kind is CommandKind.WHILE_LOOP
-                alone = _Stretch([command]) if is_loop else None
+                alone = _Stretch([command], target.traits.is_cpu) if is_loop else None
                 yield alone if alone and alone.is_feasible(target) else command
 
 
@@ -151,11 +158,8 @@ def in_one_group(
 
 
 class _Writer:
-    """With `serial`, one work-item runs every launch without groups, as a loop that vectorises."""
-
-    def __init__(self, group: int, serial: bool) -> None:
+    def __init__(self, group: int) -> None:
         self._group = group
-        self._serial = serial
         self._linker = Linker(virtual=True)
         self._parameters: dict[int, s.Variable] = {}
         self._locals: dict[s.Variable, None] = {}
@@ -177,17 +181,11 @@ class _Writer:
         return [sh.barrier()] * (self._group > 1)
 
     def _statements(self, steps: Iterable[_Launch | _Loop]) -> Iterator[s.Statement]:
-        def is_serial(step: _Launch | _Loop) -> bool:
-            return self._serial and isinstance(step, _Launch) and not step.code.uses_groups
-
-        for serial, run in itertools.groupby(steps, is_serial):
-            if serial:
-                loops = (self._whole(step) for step in run if isinstance(step, _Launch))
-                yield s.If(sh.binary(self._lane, "==", 0), sh.block(loops))
-                yield from self._barrier()
-                continue
-            for step in run:
-                yield from self._loop(step) if isinstance(step, _Loop) else self._shared(step)
+        for step in steps:
+            if isinstance(step, _Loop):
+                yield from self._loop(step)
+            else:
+                yield from [self._whole(step)] if self._group == 1 else self._shared(step)
 
     def _loop(self, loop: _Loop) -> Iterator[s.Statement]:
         passes, going = s.Variable("passes", dt.LONG), s.Variable("going", dt.INT)
@@ -201,9 +199,10 @@ class _Writer:
 
     def _whole(self, launch: _Launch) -> s.Statement:
         ids = [s.Variable(f"item{axis}", dt.INT) for axis in range(len(launch.size))]
-        statement = self._call(launch, ids)
+        step = launch.variant.whole_group or 1
+        statement = self._call(launch, ids, 0, step)
         for counter, size in zip(ids, launch.size, strict=True):
-            statement = sh.counting(counter, 0, size, 1, [statement])
+            statement = sh.counting(counter, 0, size, step, [statement])
         return statement
 
     def _shared(self, launch: _Launch) -> Iterator[s.Statement]:
@@ -214,15 +213,19 @@ class _Writer:
                 sh.binary(sh.binary(item, "/", step), "%", n)
                 for step, n in zip(steps, launch.size, strict=True)
             ]
-            yield sh.counting(item, self._lane, total, self._group, [self._call(launch, ids)])
+            yield sh.counting(item, self._lane, total, self._group, [self._call(launch, ids, 0, 1)])
             yield from self._barrier()
         elif total == self._group:
-            yield from (self._call(launch, [self._lane]), *self._barrier())
+            yield from (self._call(launch, [self._lane], self._lane, self._group), *self._barrier())
         else:
-            one_group = self._call(launch, [sh.binary(item, "+", self._lane)])
+            one_group = self._call(
+                launch, [sh.binary(item, "+", self._lane)], self._lane, self._group
+            )
             yield sh.counting(item, 0, total, self._group, [one_group, *self._barrier()])
 
-    def _call(self, launch: _Launch, ids: Sequence[sh.Operand]) -> s.Statement:
+    def _call(
+        self, launch: _Launch, ids: Sequence[sh.Operand], lane: sh.Operand, width: int
+    ) -> s.Statement:
         function, locals_ = self._linker.callee(
             launch.code.unit, launch.code.kernel, launch.variant
         )
@@ -235,7 +238,9 @@ class _Writer:
             else:
                 arguments.append(self._input(given, parameter.type))
         arguments += map(self._local, locals_)
-        return sh.call(function, [*arguments, *(*ids, 0, 0)[:3], *(*launch.size, 1, 1)[:3]])
+        return sh.call(
+            function, [*arguments, *(*ids, 0, 0)[:3], *(*launch.size, 1, 1)[:3], lane, width]
+        )
 
     def _local(self, variable: s.Variable) -> s.Expression:
         self._locals[variable] = None
