@@ -19,8 +19,10 @@ class State:
     count: int = 0
 
 
-def test_using_what_a_seam_has_changed_is_refused(dev):
+def test_using_what_a_seam_has_changed_is_refused(dev, add):
     held, array, flag = types.SimpleNamespace(gain=0), floats(0), dev.full(1, 1, "i4")
+
+    settings = {"gain": 0}
 
     def raise_gain():
         held.gain += 1
@@ -38,6 +40,18 @@ def test_using_what_a_seam_has_changed_is_refused(dev):
         sl.host(lambda: values.update(gain=1))
         state.u.fill(values["gain"])
 
+    def local_array(state):
+        values = floats(0)
+        sl.host(np.ndarray.fill, values, 1)
+        add(state.u, values[0])
+
+    def helper(state, given):
+        sl.host(lambda: settings.update(gain=1))
+        state.u.fill(given["gain"])
+
+    def through_helper(state):
+        helper(state, settings)
+
     def argument(state):
         sl.host(lambda: setattr(state, "count", 1))
         state.u.fill(state.count)
@@ -47,7 +61,7 @@ def test_using_what_a_seam_has_changed_is_refused(dev):
             flag, lambda: (state.u.fill(held.gain), sl.host(raise_gain)), max_iterations=2
         )
 
-    for function in (attribute, element, local, argument, next_pass):
+    for function in (attribute, element, local, local_array, through_helper, argument, next_pass):
         with pytest.raises(sl.CaptureError, match="a seam changed"):
             sl.graph(function)(State(dev.zeros(1, "f4")))
 
@@ -63,6 +77,17 @@ def test_a_seam_may_count_beside_what_the_function_uses(dev):
     for _ in range(3):
         step()
     assert (state["calls"], step.stats.records) == (3, 1)
+
+
+def test_the_function_and_a_seam_may_both_read_a_table(dev, add):
+    @sl.graph
+    def step(y):
+        table = floats(2, 3)
+        add(y, table[0])
+        sl.host(lambda array: np.multiply(array, table[1], out=array), y)
+
+    step(y := dev.zeros(1, "f4"))
+    assert contents(y) == [6]
 
 
 @both_ways

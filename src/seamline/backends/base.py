@@ -14,7 +14,7 @@ from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeAlias
 
-from seamline.errors import ArgumentError, CompileError
+from seamline.errors import ArgumentError, CollectiveError, CompileError
 from seamline.kernels.binary import Binary, is_binary
 from seamline.kernels.origin import Origin
 from seamline.kernels.signature import Signature
@@ -23,6 +23,7 @@ from seamline.kernels.syntax import Unit
 from seamline.plan.commands import CommandKind, Geometry
 from seamline.plan.hazards import Edges
 from seamline.plan.nodes import Node
+from seamline.plan.operations import Operation
 from seamline.plan.views import Array, DType
 
 
@@ -204,6 +205,40 @@ class Queue(ABC):
         """An array for other libraries. With an `owner`, it is for use outside a seam."""
 
 
+class Transport(ABC):
+    """Collectives that run on the device, among ranks that each have a device of their own."""
+
+    @abstractmethod
+    def carries(self, operation: Operation) -> bool:
+        """The answer is the same on every rank."""
+
+    @abstractmethod
+    def enqueue(
+        self, stream: Any, operations: Sequence[Operation], addresses: Sequence[Address]
+    ) -> None:
+        """Starts the operations together, on what `Queue.foreign` lent or on a capturing stream.
+
+        `addresses` has a source and a target for each. They may be the same, or the smaller may be
+        this rank's share of the larger; otherwise they are apart. Raises `CollectiveError`.
+        """
+
+    @abstractmethod
+    def can_be_captured(self) -> bool:
+        """Tries it, without launching anything. All ranks ask together."""
+
+    @abstractmethod
+    def failure(self) -> str | None:
+        """What has gone wrong in the background, if anything. Any thread may ask."""
+
+    @abstractmethod
+    def abort(self) -> None:
+        """Ends all queued operations, finished or not. Any thread may call it, more than once."""
+
+    @abstractmethod
+    def release(self) -> None:
+        """Called once no queued work and no graph uses it."""
+
+
 @dataclass(frozen=True)
 class Traits:
     """What the core's decisions depend on."""
@@ -255,6 +290,16 @@ class Backend(ABC):
         self, unit: Unit, signatures: Mapping[str, Signature], source: Source
     ) -> Module:
         """As `compile`, for kernels that the core has generated, under the options of `source`."""
+
+    def can_transport(self) -> bool:
+        """Whether `transport` has the libraries that it needs. It communicates with nobody."""
+        return False
+
+    def transport(
+        self, rank: int, size: int, share: Callable[[bytes], bytes], timeout: float
+    ) -> Transport:
+        """All ranks call it together. `share` gives every rank what rank 0 passed to it."""
+        raise CollectiveError("this framework has no collectives of its own")
 
     def compile_native(self, source: Source) -> Module:
         """As `compile`, for CUDA C++."""

@@ -1,0 +1,26 @@
+"""Collective operations, as plain data."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from seamline.plan.views import DType
+
+REDUCTIONS = ("sum", "mean", "min", "max", "prod")
+NAMES = ("all_reduce", "all_gather", "reduce_scatter", "all_to_all", "broadcast", "send", "recv")
+
+
+class Operation(NamedTuple):
+    """It has a source and a target. `send` uses only the first, and `recv` only the second."""
+
+    name: str
+    dtype: DType
+    count: int  # of the source's elements
+    reduction: str | None = None
+    peer: int | None = None  # the root, the destination or the source
+
+    def __str__(self) -> str:
+        details = [f"{self.count} x {self.dtype}", self.reduction]
+        role = {"broadcast": "root", "send": "to rank", "recv": "from rank"}.get(self.name)
+        details.append(role and f"{role} {self.peer}")
+        return f"{self.name} ({', '.join(filter(None, details))})"
