@@ -150,3 +150,35 @@ def test_changing_an_array_between_writes_is_refused(dev):
         with pytest.raises(sl.CaptureError):
             sl.graph(function)(dev.zeros(1, "f4"), dev.zeros(1, "f4"))
     assert held[0] == 0
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda h: lambda x: x.fill(x.read(out=h).sum()),
+        lambda h: lambda x: (x.read(out=h), h[0]),
+        lambda h: lambda x: (x.read(out=h), sl.host(print, h[0])),
+    ],
+)
+def test_an_element_that_is_yet_to_be_read_is_refused(dev, make):
+    with pytest.raises(sl.CaptureError, match=r"sl\.host"):
+        sl.graph(make(floats(0)))(dev.zeros(1, "f4"))
+
+
+def test_the_result_of_reading_into_an_array_can_be_indexed(dev):
+    held, log = floats(0), []
+
+    @sl.graph
+    def step(x):
+        result = x.read(out=held)
+        sl.host(log.append, result[0])
+        return result
+
+    assert all(step(dev.full(1, number, "f4")) is held for number in (1, 2))
+    assert (log, type(log[0])) == ([1, 2], np.float32)
+
+
+def test_a_pinned_array_made_by_the_function_is_fresh_at_each_call(dev):
+    step = sl.graph(lambda x: x.read(out=dev.pinned(1, "f4")))
+    results = [step(dev.full(1, number, "f4")) for number in (1, 2)]
+    assert [each[0] for each in results] == [1, 2]

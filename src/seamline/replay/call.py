@@ -91,6 +91,8 @@ class Call:
                 key.append((kind, found[0]))
                 self._sort(found[1], key)
                 self.containers.append(item)
+            elif kind is slice:
+                key.append((slice, item.start, item.stop, item.step))
             elif kind is MethodType:  # made anew at each mention, from parts that last
                 self.objects += (item.__func__, item.__self__)
                 key.append(MethodType)

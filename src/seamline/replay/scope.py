@@ -38,6 +38,10 @@ class Scope:
             array = step(array)
         return array
 
+    def array_or_element(self, view: HostView) -> Any:
+        array = self.array(view)
+        return array[()] if view.steps and not array.ndim else array
+
     def _root(self, root: HostRoot) -> Array:
         if root.argument is not None:
             return self.call.arrays[root.argument]
@@ -52,6 +56,11 @@ class Scope:
         if key not in self._made:
             self._made[key] = make()
         return self._made[key]
+
+    def begin_pass(self, loop: int) -> None:
+        """Drops what the body of the loop with this index made in the pass before."""
+        for key in self.recording.made_in_body[loop]:
+            self._made.pop(key, None)
 
     def _offset(self, view: View) -> int:
         return view.offset + (self.values[view.shift.index] if view.shift else 0)
@@ -75,8 +84,7 @@ class Scope:
         if type(leaf) is View:
             return self.buffer(leaf)
         if type(leaf) is HostView:
-            array = self.array(leaf)
-            return array[()] if leaf.steps and not array.ndim else array
+            return self.array_or_element(leaf)
         if type(leaf) is Renewed:
             return leaf(self, ())
         return self.values[leaf.index] if type(leaf) is Value else leaf

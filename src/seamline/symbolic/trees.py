@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import copy
 import dataclasses
-from collections.abc import Callable, Container, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from seamline.plan.views import HostView, Value, View
@@ -45,9 +45,11 @@ def child_name(name: str, node: Any, key: Any) -> str:
     return f"{name}.{key}" if dataclasses.is_dataclass(type(node)) else f"{name}[{key!r}]"
 
 
-def map_leaves(change: Callable[[Any], Any], node: Any, whole: Container[int] = ()) -> Any:
-    """`whole` has the ids of containers that count as leaves."""
-    if id(node) in whole or (found := entries(node)) is None:
+def map_leaves(
+    change: Callable[[Any], Any], node: Any, whole: Callable[[Any], bool] | None = None
+) -> Any:
+    """`whole` tells the containers that count as leaves."""
+    if (found := entries(node)) is None or (whole and whole(node)):
         return change(node)
     keys, children = found
     return rebuilt(node, keys, [map_leaves(change, child, whole) for child in children])

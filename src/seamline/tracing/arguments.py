@@ -59,7 +59,7 @@ class StandIns:
                 storage.slot.name = name
             twin = Buffer(given._device, storage, given._offset, given._shape, given._dtype)
             return self._made.setdefault(id(given), twin)
-        if isinstance(given, CONSTANT_TYPES):
+        if isinstance(given, (*CONSTANT_TYPES, slice)):
             return given
         if isinstance(given, NUMBER_TYPES):
             return self._recorder.recording.trace.input(name)
@@ -77,6 +77,9 @@ class StandIns:
         self._recorder.containers[id(container)] = len(self._containers)
         self._containers.append((name, container, made))
         return container
+
+    def classes(self) -> list[type]:
+        return list(dict.fromkeys(type(container) for _, container, _ in self._containers))
 
     def rebound(self) -> list[str]:
         """The containers whose entries the function has replaced, added or removed."""

@@ -2,7 +2,8 @@
 
 Guards need this for values that cannot be watched in use. An array that only ever goes to `write`
 may change freely between calls; one that Python computes on may not. Anything that this module
-does not recognise counts as an escape, which is the careful answer.
+does not recognise counts as an escape, which is the careful answer. An attribute is
+known by its name with a dot before it, which keeps it apart from a variable of that name.
 """
 
 from __future__ import annotations
@@ -14,21 +15,27 @@ import itertools
 from collections import defaultdict
 from dataclasses import dataclass, field
 from types import CodeType
+from typing import Any
 
 _METADATA = {"shape", "dtype", "size", "ndim", "nbytes", "itemsize"}
-_APPENDS = {"append", "extend", "add"}
+APPENDS = {"append", "extend", "add"}
 _VIEWS = {"reshape", "view", "ravel", "T", "items", "values", "get"}
 _PASSES_ON = {"zip", "enumerate", "reversed"} | _VIEWS
-_COMMANDS = {"write", "read", "host", "external", "isinstance"}
+_COMMANDS = {"write", "read", "isinstance"}
+_SEAMS = {"host", "external"}
 _REFLECTION = {"getattr", "hasattr", "vars", "__dict__", "attrgetter", "__getattribute__"}
+_FIELD_READERS = {"asdict", "astuple", "replace"}
 _NO_EFFECT = {"NOP", "EXTENDED_ARG", "KW_NAMES", "NOT_TAKEN"}
 _ATTRIBUTE_LOADS = {"LOAD_ATTR", "LOAD_METHOD", "LOAD_SUPER_ATTR"}
 
 
 class Use(enum.Flag):
     PASSED = enum.auto()  # to a command
+    TO_SEAM = enum.auto()  # which, unlike other commands, takes an element as well as an array
     LOOKED_INTO = enum.auto()  # asked for its layout or for a part, whose use counts too
+    PICKED = enum.auto()  # for a part that may be a copy, such as an element
     APPENDED = enum.auto()
+    RETURNED = enum.auto()
     COMPUTED = enum.auto()  # its contents reach Python
     ESCAPED = enum.auto()
 
@@ -40,6 +47,12 @@ class Mentions:
     rebound_cells: set[str] = field(default_factory=set)
     attributes: set[str] = field(default_factory=set)
     reflects: bool = False  # it may reach attributes that it does not name
+    reads_fields: bool = False  # likewise, those of dataclasses
+    assigned: set[str] = field(default_factory=set)
+    imports: set[str] = field(default_factory=set)
+    loaded_until: dict[str, int] = field(default_factory=dict)  # the offset, or its loop's end
+    keys: defaultdict[str, set[Any]] = field(default_factory=lambda: defaultdict(set))
+    unkeyed: set[str] = field(default_factory=set)  # used otherwise than as `name["key"]`
     uses: defaultdict[str, Use] = field(default_factory=lambda: defaultdict(lambda: Use(0)))
     aliases: defaultdict[str, set[str]] = field(default_factory=lambda: defaultdict(set))
     callees: defaultdict[str, set[str]] = field(default_factory=lambda: defaultdict(set))
@@ -50,6 +63,12 @@ def _names(instruction: dis.Instruction) -> tuple[str, ...]:
     return value if isinstance(value, tuple) else (value,)
 
 
+def _is_subscript(instruction: dis.Instruction) -> bool:
+    return instruction.opname == "BINARY_SUBSCR" or (
+        instruction.opname == "BINARY_OP" and instruction.argrepr == "[]"
+    )
+
+
 class _Reader:
     """Follows each loaded value up the stack to the instruction that consumes it."""
 
@@ -57,6 +76,7 @@ class _Reader:
         self._code = [i for i in dis.get_instructions(code) if i.opname not in _NO_EFFECT]
         effects = (dis.stack_effect(i.opcode, i.arg, jump=False) for i in self._code)
         self._depths = list(itertools.accumulate(effects))
+        self._loops = [(i.argval, i.offset) for i in self._code if "JUMP_BACKWARD" in i.opname]
         self.mentions = Mentions()
 
     def read(self) -> Mentions:
@@ -71,14 +91,35 @@ class _Reader:
                     found.rebound_cells.add(instruction.argval)
             elif operation.endswith("_ATTR") or operation in ("LOAD_METHOD", "IMPORT_FROM"):
                 found.attributes.add(instruction.argval)
+            elif operation == "IMPORT_NAME":
+                found.imports.add(instruction.argval)
+            elif operation == "MATCH_CLASS":
+                found.attributes.update(self._code[at - 1].argval)
+                found.reads_fields = True
             elif "LOAD_FAST" not in operation:
                 continue
+            if operation.startswith(("STORE_", "DELETE_")) and "_FAST" not in operation:
+                found.assigned.add("." * operation.endswith("_ATTR") + instruction.argval)
             if "LOAD" in operation:
                 loaded = _names(instruction)[operation.startswith("STORE") :]
                 for below, name in enumerate(reversed(loaded)):
-                    self._follow(name, at, self._depths[at] - below)
-        found.reflects = not _REFLECTION.isdisjoint(found.globals | found.attributes)
+                    dotted = f".{name}" if operation in _ATTRIBUTE_LOADS else name
+                    self._loaded(dotted, at, is_on_top=not below)
+                    self._follow(dotted, at, self._depths[at] - below)
+        names = found.globals | found.attributes
+        found.reflects = not _REFLECTION.isdisjoint(names)
+        found.reads_fields |= not _FIELD_READERS.isdisjoint(names)
         return found
+
+    def _loaded(self, name: str, at: int, is_on_top: bool) -> None:
+        found, offset = self.mentions, self._code[at].offset
+        ends = (end for start, end in self._loops if start <= offset <= end)
+        found.loaded_until[name] = max(ends, default=offset)
+        key = self._code[at + 1]
+        if is_on_top and key.opname == "LOAD_CONST" and _is_subscript(self._code[at + 2]):
+            found.keys[name].add(key.argval)
+        else:
+            found.unkeyed.add(name)
 
     def _follow(self, name: str, loaded_at: int, depth: int, column: int | None = None) -> None:
         """Notes the fate of the value that lies at `depth` after the instruction `loaded_at`.
@@ -102,23 +143,34 @@ class _Reader:
                 return self._call(name, at, depth)
             elif operation.startswith(("STORE_FAST", "UNPACK_")) and on_top:
                 return self._stored(name, at, None)
+            elif self._returns(at):
+                found.uses[name] |= Use.RETURNED
+                return
             elif not self._passes_through(instruction, self._depths[at] == depth):
                 found.uses[name] |= self._operator_use(operation)
                 return
-            else:
+            elif operation == "BINARY_SLICE" or self._code[at - 1].opname == "BUILD_SLICE":
                 found.uses[name] |= Use.LOOKED_INTO
+            else:
+                found.uses[name] |= Use.LOOKED_INTO | Use.PICKED
         found.uses[name] |= Use.ESCAPED
+
+    def _returns(self, at: int) -> bool:
+        """Whether the instruction returns its operands, alone or in a literal container."""
+        while self._code[at].opname.endswith(("BUILD_TUPLE", "BUILD_LIST", "_MAP")):
+            at += 1
+        return self._code[at].opname == "RETURN_VALUE"
 
     @staticmethod
     def _passes_through(instruction: dis.Instruction, is_first_operand: bool) -> bool:
-        subscripts = instruction.opname in ("BINARY_SUBSCR", "BINARY_SLICE", "GET_ITER")
-        return is_first_operand and (subscripts or instruction.argrepr == "[]")
+        subscripts = instruction.opname in ("BINARY_SLICE", "GET_ITER")
+        return is_first_operand and (subscripts or _is_subscript(instruction))
 
     @staticmethod
     def _attribute_use(attribute: str) -> Use:
         if attribute in _METADATA:
             return Use.LOOKED_INTO
-        return Use.APPENDED if attribute in _APPENDS else Use.COMPUTED
+        return Use.APPENDED if attribute in APPENDS else Use.COMPUTED
 
     @staticmethod
     def _operator_use(operation: str) -> Use:
@@ -140,8 +192,10 @@ class _Reader:
         if callee == "len":
             self.mentions.uses[name] |= Use.LOOKED_INTO
         elif callee in _PASSES_ON:
-            self.mentions.uses[name] |= Use.LOOKED_INTO
+            self.mentions.uses[name] |= Use.LOOKED_INTO | Use.PICKED
             self._follow(name, at, result, depth - result - 2 if callee == "zip" else None)
+        elif callee in _SEAMS:
+            self.mentions.uses[name] |= Use.TO_SEAM
         elif callee in _COMMANDS:
             self.mentions.uses[name] |= Use.PASSED
         else:
@@ -159,7 +213,7 @@ class _Reader:
             else:
                 break
         if unpackings:
-            self.mentions.uses[name] |= Use.LOOKED_INTO
+            self.mentions.uses[name] |= Use.LOOKED_INTO | Use.PICKED
         if column is not None and unpackings == 1:
             targets = targets[column:][:1]
         self.mentions.aliases[name].update(targets)
@@ -175,26 +229,3 @@ def mentions(code: CodeType) -> Mentions:
 def nested_code(code: CodeType) -> frozenset[CodeType]:
     inner = (nested_code(c) for c in code.co_consts if isinstance(c, CodeType))
     return frozenset([code]).union(*inner)
-
-
-class Usage:
-    """What all the code that ran in one recording does with each name."""
-
-    def __init__(self) -> None:
-        self._read: list[Mentions] = []
-        self._functions: set[str] = set()
-
-    def add(self, code: CodeType) -> Mentions:
-        self._read.append(mentions(code))
-        self._functions.add(code.co_name)
-        return self._read[-1]
-
-    def of(self, name: str) -> Use:
-        use, names = Use(0), [name]
-        for each in names:
-            for found in self._read:
-                use |= found.uses.get(each, Use(0))
-                names += found.aliases.get(each, set()).difference(names)
-                if not self._functions.issuperset(found.callees.get(each, ())):
-                    use |= Use.COMPUTED
-        return use or Use.ESCAPED

@@ -8,27 +8,30 @@ What was there before, such as a log, the seam gets as it is.
 from __future__ import annotations
 
 import functools
-from collections.abc import Sequence
-from types import CellType, FunctionType, MethodType
+from collections import deque
+from collections.abc import Callable, Sequence
+from types import CellType, FunctionType, MethodType, ModuleType, SimpleNamespace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from seamline.kernels.signature import Access
-from seamline.location import cannot_record
-from seamline.replay.invocation import Invocation, Recipe, Renewed
+from seamline.location import cannot_record, user_frame
+from seamline.plan.views import HostRoot
+from seamline.replay.invocation import Invocation, Recipe, Renewed, constant
 from seamline.runtime.seams import as_narrowed, holds_buffers
 from seamline.symbolic.arrays import Placeholder
 from seamline.symbolic.numbers import Traced, bits, lift
 from seamline.symbolic.trees import entries, rebuilt
-from seamline.tracing.bytecode import mentions, nested_code
+from seamline.tracing.bytecode import Use, mentions, nested_code
+from seamline.tracing.guards import Guard, is_plain
+from seamline.tracing.handed import HandedObjects
+from seamline.tracing.staleness import local_check, outside_check, roots_of
+from seamline.tracing.trust import is_ours, is_trusted_namespace
+from seamline.tracing.watch import CONTAINERS
 
 if TYPE_CHECKING:
     from seamline.tracing.recorder import Recorder
-
-
-def _constant(value: Any) -> Recipe:
-    return lambda scope, operands: value
 
 
 def _is_empty(cell: CellType) -> bool:
@@ -39,14 +42,76 @@ def _is_empty(cell: CellType) -> bool:
     return False
 
 
+def _is_only_attributes(kind: type) -> bool:
+    bases = set(kind.__mro__) - {object, SimpleNamespace}
+    return kind is not object and not any(
+        is_trusted_namespace(base) or hasattr(base, "__slots__") or hasattr(base, "__del__")
+        for base in bases
+    )
+
+
+def _with_attributes(kind: Any, names: tuple[str, ...], *values: Any) -> Any:
+    twin = (SimpleNamespace if issubclass(kind, SimpleNamespace) else object).__new__(kind)
+    vars(twin).update(zip(names, values, strict=True))
+    return twin
+
+
+def _looked_up(paths: dict[int, Any], roots: Sequence[Any]) -> dict[int, Any]:
+    found = {}
+    for index, path in paths.items():
+        value = roots
+        for fetch in path:
+            value = fetch(value)
+        found[index] = value
+    return found
+
+
 class Invocations:
     def __init__(self, recorder: Recorder, objects: Sequence[Any]) -> None:
         self._recorder = recorder
         self._objects = {id(each): place for place, each in enumerate(objects)}
-        # By id, each local container's recipe, the container, and what it held then.
-        self.renewed: dict[int, tuple[Renewed, Any, list[int]]] = {}
+        self.handed = HandedObjects()
+        self._planned: list[Invocation] = []
+        self._arrays: list[tuple[int, HostRoot, Recipe]] = []  # and the seam that gets each
+        self._paths: dict[int, tuple[Callable[[Any], Any], ...]] = {}  # to outside objects
+        self._lookups = Renewed(constant({}))
         self._operands: list[tuple[Any, Access | None]] = []
         self._open: set[int] = set()
+
+    def keeps_identity(self, value: Any) -> bool:
+        """Whether the object must stay one object, wherever it goes."""
+        recorder = self._recorder
+        is_given = id(value) in recorder.containers or recorder.watch.is_outside(value)
+        return is_given or self.handed.find(id(value)) is not None
+
+    def result(self, value: Any) -> Renewed:
+        """The recipe for an object that the function returns."""
+        recipe, self._operands = self._recipe(value, False), []
+        return Renewed(recipe)
+
+    def finish(self, guards: list[Guard]) -> None:
+        """Gives each seam its checks, once the function has returned."""
+        self.handed.release_all()
+        watch = self._recorder.watch
+        last_loads = watch.usage.last_loads()
+        checks = {}  # seams in a row mostly have the same names after them
+        for seam, invocation in enumerate(self._planned):
+            later = frozenset(name for name, last in last_loads.items() if last > seam)
+            if later not in checks:
+                checks[later] = outside_check(watch, guards, set(later))
+            invocation.checks += filter(None, [checks[later]])
+        for handed in self.handed.all:
+            for seam in handed.seams - {len(self._planned)}:  # which stands for the result
+                self._planned[seam].checks += handed.checks(seam, watch.usage, last_loads)
+        must_stay = self._recorder.host_arrays.must_stay
+        for seam, root, recipe in self._arrays:
+            if root in must_stay and seam < len(self._planned):
+                self._planned[seam].checks.append(local_check(recipe, must_stay[root], None))
+        if paths := self._paths:
+            roots = roots_of(watch)
+            self._lookups.recipe = lambda scope, operands: _looked_up(paths, roots(scope))
+            for invocation in self._planned:
+                invocation.lookups = self._lookups
 
     def plan(
         self, function: Any, args: tuple[Any, ...], capture: bool
@@ -57,6 +122,8 @@ class Invocations:
             found += [(lift(bits, each), None) for each, _ in found if type(each) is Traced]
         takes_arrays = any(access and not as_narrowed(each) for each, access in found)
         invocation = Invocation(*recipes, can_be_frozen=not takes_arrays)
+        self._planned.append(invocation)
+        self._recorder.watch.usage.note_seam(user_frame())
         return invocation, [each for each, _ in found], tuple(access for _, access in found)
 
     def _operand(self, value: Any, access: Access | None) -> Recipe:
@@ -68,26 +135,56 @@ class Invocations:
         kind, recorder = type(value), self._recorder
         if narrowed := as_narrowed(value):
             return (
-                self._operand(narrowed.buffer, narrowed.access) if is_argument else _constant(value)
+                self._operand(narrowed.buffer, narrowed.access) if is_argument else constant(value)
             )
         if kind is Traced:
-            return self._operand(value, None)
+            self._operand(value, None)
+            index = recorder.recording.trace.value(value).index
+            return lambda scope, operands: scope.values[index]
         if kind is Placeholder:
-            return self._operand(value, Access.READ_WRITE)
-        if (place := self._objects.get(id(value))) is not None:
+            return self._array(value)
+        if is_plain(value):
+            recorder.host_arrays.note_scalar(value, Use.TO_SEAM)
+            return constant(value)
+        if id(value) in self._open:
+            return constant(value)
+        if is_argument and entries(value) is not None and holds_buffers(value):
+            recorder.watch.note_entries(value)
+        elif (place := self._objects.get(id(value))) is not None:
             return lambda scope, operands: scope.call.objects[place]  # not kept alive by the plan
-        is_converted = is_argument and entries(value) is not None and holds_buffers(value)
-        if not is_converted and (given := recorder.containers.get(id(value))) is not None:
-            return lambda scope, operands: scope.call.containers[given]
-        if id(value) in self._open or (not is_converted and recorder.watch.is_outside(value)):
-            return _constant(value)
-        if isinstance(value, np.ndarray):
-            return self._operand(value, Access.READ_WRITE)
+        elif (given := recorder.containers.get(id(value))) is not None:
+            return self._shared(value, lambda scope, operands: scope.call.containers[given])
+        elif recorder.watch.is_outside(value):
+            return self._outside(value)
+        elif isinstance(value, np.ndarray):
+            return self._array(value)
         self._open.add(id(value))
         try:
             return self._composite(value, is_argument)
         finally:
             self._open.remove(id(value))
+
+    def _array(self, array: Any) -> Recipe:
+        self._operand(array, Access.READ_WRITE)
+        view = self._recorder.host_view(array, returned=True)
+
+        def recipe(scope: Any, operands: Sequence[Any]) -> Any:
+            return scope.array_or_element(view)
+
+        self._arrays.append((len(self._planned), view.root, recipe))
+        return recipe
+
+    def _outside(self, value: Any) -> Recipe:
+        """Reached by its path if it may refer to an instance, or be exchanged for its equal."""
+        watch = self._recorder.watch
+        if (seen := watch.place_of(value)) is None:
+            return constant(value)
+        lineage = seen.lineage()
+        if not (1 < lineage[0].index <= len(watch.roots) or isinstance(value, CONTAINERS)):
+            return constant(value)
+        index, lookups = seen.index, self._lookups
+        self._paths[index] = tuple(step.fetch for step in lineage)
+        return lambda scope, operands: lookups(scope, ())[index]
 
     def _composite(self, value: Any, is_argument: bool) -> Recipe:
         kind = type(value)
@@ -101,31 +198,35 @@ class Invocations:
         if type(owner := getattr(value, "__self__", None)) in (list, dict, set):  # `log.append`
             return self._built(getattr, owner, value.__name__)
         if kind is set:
-            return self._shared(
-                value, list(value), functools.partial(self._built, set, tuple(value))
-            )
+            return self._shared(value, self._built(set, tuple(value)))
+        if kind is deque:
+            return self._shared(value, self._built(deque, tuple(value), value.maxlen))
         if (found := entries(value)) is None:
-            return _constant(value)
+            return self._object(value)
         keys, children = found
         empty = rebuilt(value, keys, [None] * len(keys))
+        recipes = [self._recipe(child, is_argument) for child in children]
 
-        def recipe() -> Recipe:
-            parts = [self._recipe(child, is_argument) for child in children]
-            return lambda scope, operands: rebuilt(empty, keys, [p(scope, operands) for p in parts])
+        def recipe(scope: Any, operands: Sequence[Any]) -> Any:
+            return rebuilt(empty, keys, [part(scope, operands) for part in recipes])
 
-        return self._shared(value, children, recipe)
-
-    def _shared(self, container: Any, children: Sequence[Any], make: Any) -> Recipe:
-        contents = list(map(id, children))
-        known = self.renewed.get(id(container))
-        if known is not None and known[2] == contents:
-            return known[0]
-        before = len(self._operands)
-        recipe: Recipe = make()
-        if len(self._operands) > before or isinstance(container, tuple):
+        if isinstance(value, tuple) or (is_argument and holds_buffers(value)):
             return recipe
-        self.renewed[id(container)] = (Renewed(recipe), container, contents)
-        return self.renewed[id(container)][0]
+        return self._shared(value, recipe)
+
+    def _object(self, value: Any) -> Recipe:
+        kind = type(value)
+        if is_ours(kind) or issubclass(kind, type | ModuleType):
+            return constant(value)
+        if not _is_only_attributes(kind):
+            return self._shared(value, None, may_be_shared=True)
+        build = functools.partial(_with_attributes, kind, tuple(vars(value)))
+        return self._shared(value, self._built(build, *vars(value).values()), may_be_shared=True)
+
+    def _shared(self, value: Any, recipe: Recipe | None, may_be_shared: bool = False) -> Recipe:
+        handed = self.handed.note(value, recipe, may_be_shared)
+        handed.seams.add(len(self._planned))
+        return handed.recipe
 
     def _built(self, build: Any, *parts: Any) -> Recipe:
         recipes = [self._recipe(part, False) for part in parts]
@@ -134,24 +235,30 @@ class Invocations:
     def _function(self, function: FunctionType) -> Recipe:
         code, namespace = function.__code__, function.__globals__
         if not (function.__closure__ or function.__defaults__ or function.__kwdefaults__):
-            return _constant(function)
+            return constant(function)
         rebound = set().union(*(mentions(each).rebound_cells for each in nested_code(code)))
-        cells = []
+        cells, recursive = [], []
         for name, cell in zip(code.co_freevars, function.__closure__ or (), strict=True):
             if self._recorder.watch.is_outside(cell) or _is_empty(cell):
-                cells.append(_constant(cell))
+                cells.append(constant(cell))
             elif name in rebound:
                 raise cannot_record(
                     f"the seam '{function.__name__}'",
                     f"it rebinds '{name}', a variable that exists only while the graph is "
                     "recorded. Have it write into a buffer, or into a list or an array",
                 )
+            elif cell.cell_contents is function:
+                recursive.append(len(cells))
+                cells.append(self._built(CellType))
             else:
                 cells.append(self._built(CellType, cell.cell_contents))
         defaults = self._recipe((function.__defaults__, function.__kwdefaults__), False)
 
         def recipe(scope: Any, operands: Sequence[Any]) -> FunctionType:
-            twin = FunctionType(code, namespace, closure=tuple(c(scope, operands) for c in cells))
+            closure = tuple(cell(scope, operands) for cell in cells)
+            twin = FunctionType(code, namespace, closure=closure)
+            for index in recursive:
+                closure[index].cell_contents = twin
             twin.__defaults__, twin.__kwdefaults__ = defaults(scope, operands)
             return twin
 

@@ -7,7 +7,10 @@ records again and then settles.
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+import functools
+import gc
+from collections.abc import Iterable, Iterator
+from types import MappingProxyType
 from typing import Any
 
 import numpy as np
@@ -18,8 +21,12 @@ from seamline.symbolic.arrays import Placeholder
 from seamline.symbolic.numbers import Traced
 from seamline.symbolic.trees import leaves
 from seamline.tracing import guards
+from seamline.tracing.bytecode import Use
 from seamline.tracing.guards import MISSING
-from seamline.tracing.watch import Seen, Watch
+from seamline.tracing.places import Seen
+from seamline.tracing.watch import Watch
+
+_MEMOISED = type(functools.cache(len))
 
 
 def is_symbolic(value: Any) -> bool:
@@ -38,7 +45,7 @@ def _unchanged(before: Iterable[Any], after: Iterable[Any]) -> bool:
 
 def _undo_contents(seen: Seen) -> bool:
     value, saved = seen.value, seen.saved
-    if saved is None or isinstance(value, tuple):
+    if saved is None or isinstance(value, tuple | MappingProxyType):
         return False
     if isinstance(value, np.ndarray):
         if changed := bool(value.tobytes() != saved.tobytes()):
@@ -58,7 +65,10 @@ def _undo_contents(seen: Seen) -> bool:
         )
     if kept and not is_symbolic(added):
         return False
-    value.clear()
+    if hasattr(value, "clear"):
+        value.clear()
+    else:
+        del value[:]
     (value.update if isinstance(value, set | dict) else value.extend)(saved)
     return True
 
@@ -71,8 +81,26 @@ def _undo_binding(seen: Seen, watch: Watch) -> bool:
         return False
     if seen.value is MISSING and seen.parent is not None and not is_symbolic(current):
         return False
+    if not (seen.is_item or watch.usage.may_assign(seen.name) or is_symbolic(current)):
+        return False  # another thread's doing, which the guards will notice
     seen.store(seen.value)
     return True
+
+
+def _undo_memoising(seen: Seen) -> bool:
+    """Empties a `functools.cache` that has kept something of this recording."""
+    if type(seen.value) is not _MEMOISED or not is_symbolic(gc.get_referents(seen.value)):
+        return False
+    seen.value.cache_clear()
+    return True
+
+
+def _is_advanced(seen: Seen, watch: Watch) -> bool:
+    return (
+        issubclass(type(seen.value), Iterator)
+        and ("next" in watch.usage.callees(seen.name) or Use.PICKED in watch.usage.of(seen.name))
+        and not seen.is_item
+    )
 
 
 def undo_rebinding(watch: Watch) -> list[str]:
@@ -81,7 +109,8 @@ def undo_rebinding(watch: Watch) -> list[str]:
     changed = [
         seen.label
         for seen in list(watch.seen)
-        if any([_undo_contents(seen), _undo_binding(seen, watch)])
+        if any([_undo_contents(seen), _undo_binding(seen, watch), _undo_memoising(seen)])
+        or _is_advanced(seen, watch)
     ]
     return list(dict.fromkeys(changed))
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
 
@@ -23,8 +23,10 @@ from seamline.symbolic.arrays import Placeholder
 from seamline.symbolic.numbers import Trace, Traced
 from seamline.symbolic.trees import map_leaves
 from seamline.tracing.arguments import StandIns, parameter_names
+from seamline.tracing.bytecode import Use
 from seamline.tracing.conditions import Conditions, Extents
-from seamline.tracing.guards import Guard, same_contents
+from seamline.tracing.guards import Guard, is_plain, same_contents
+from seamline.tracing.host_arrays import Named
 from seamline.tracing.rebinding import is_symbolic, rebinding_advice, undo_rebinding
 from seamline.tracing.recorder import Recorder
 from seamline.tracing.watch import Watch
@@ -47,22 +49,24 @@ def record(
     positional = [*bound, *(stand_ins.make(next(names), given) for given in args)]
     keywords = {key: stand_ins.make(key, given) for key, given in kwargs.items()}
     watch = recorder.watch = Watch([function, *call.objects], [name, *stand_ins.object_names])
+    for kind in stand_ins.classes():
+        watch.note_class(kind)
 
     context.recorder = recorder
     try:
         with watch.watching():
             result = function(*positional, **keywords)
-        whole = recorder.invocations.renewed
+        whole = recorder.invocations.keeps_identity
         recording.result = result = map_leaves(partial(_returned, recorder), result, whole)
-        recorder.invocations.renewed.clear()
     finally:
         context.recorder = None
         rebound = undo_rebinding(watch) + stand_ins.rebound()
         recording.trace.recording = False
     if rebound:
         raise cannot_record(f"graph '{name}', called", rebinding_advice(rebound))
-    recorder.host_arrays.check(watch.usage, ((seen.name, seen.value) for seen in watch.seen))
+    recorder.host_arrays.check(watch.usage, _named_arrays(watch))
     guards = watch.guards() + _content_guards(watch, recorder)
+    recorder.invocations.finish(guards)
     recorder.host_arrays.renew_locals()
     _name_held_buffers(watch, recorder)
     if recording.commands and recording.device is None:
@@ -85,20 +89,23 @@ def record(
 
 
 def _returned(recorder: Recorder, leaf: Any) -> Any:
-    if id(leaf) in recorder.invocations.renewed:
-        return recorder.invocations.renewed[id(leaf)][0]
     if type(leaf) is Traced:
         return recorder.recording.trace.value(leaf)
     if type(leaf) is Placeholder or isinstance(leaf, np.ndarray):
         return recorder.host_view(leaf, returned=True)
+    if is_plain(leaf) and type(leaf) is not Buffer:
+        recorder.host_arrays.note_scalar(leaf, Use.RETURNED)
+        return leaf
     if type(leaf) is not Buffer:
-        if is_symbolic(getattr(leaf, "__dict__", None)):
+        if not recorder.invocations.keeps_identity(leaf) and is_symbolic(
+            getattr(leaf, "__dict__", None)
+        ):
             raise cannot_record(
                 f"graph '{recorder.recording.name}', called",
                 f"it returns a {type(leaf).__name__} that holds buffers or traced values. Return "
                 "them in a tuple, list, dict or dataclass",
             )
-        return leaf
+        return recorder.invocations.result(leaf)
     recorder.use_device(leaf._device, "the result")
     view = recorder.view(leaf)
     if view.slot.kind is SlotKind.TEMPORARY:
@@ -107,12 +114,24 @@ def _returned(recorder: Recorder, leaf: Any) -> Any:
     return view
 
 
+def _named_arrays(watch: Watch) -> Iterator[Named]:
+    for seen in watch.seen:
+        if issubclass(type(seen.value), np.ndarray):
+            yield seen.name, seen.value, seen.is_item
+    for name, reference in watch.array_parameters:
+        if (array := reference()) is not None:
+            yield name, array, False
+
+
 def _content_guards(watch: Watch, recorder: Recorder) -> list[Guard]:
     """For the arrays whose contents Python may have looked at."""
+    arrays = recorder.host_arrays
     return [
-        Guard(seen.index, np.asarray, same_contents(seen.saved), f"the contents of {seen.label}")
+        Guard(seen.index, np.asarray, same_contents(seen.value), f"the contents of {seen.label}")
         for seen in watch.seen
-        if isinstance(seen.saved, np.ndarray) and not recorder.host_arrays.is_written(seen.value)
+        if issubclass(type(seen.value), np.ndarray)
+        and not arrays.is_read_into(seen.value)
+        and (seen.saved is not None or arrays.may_be_copied(seen.value, seen.name, watch.usage))
     ]
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -85,6 +85,7 @@ class Recorder:
         self._commands = recording.commands
         self._count = 0
         self._depth = 0
+        self._made_in_bodies: list[object] = []
         self._examples: list[Any] = []  # kept so that no two fresh arrays share an address
 
     def add(
@@ -137,11 +138,17 @@ class Recorder:
         if self._depth >= MAX_DEPTH:
             raise cannot_record(kind.value, f"bodies may nest at most {MAX_DEPTH} deep")
         command = self.add(operands[0]._device, kind, kind.value, None, operands, accesses)
+        made = len(self._made_in_bodies)
+        objects, views = len(self.invocations.handed.all), len(self.host_arrays.views)
         try:
-            command.bodies = tuple(Schedule.of(self._body(kind.value, body)) for body in bodies)
+            with self.watch.usage.looping() if kind is CommandKind.WHILE_LOOP else nullcontext():
+                command.bodies = tuple(Schedule.of(self._body(kind.value, body)) for body in bodies)
         except BaseException:
             self._commands.remove(command)
             raise
+        own = [*self.invocations.handed.release_own(objects), *self.host_arrays.made_since(views)]
+        self._made_in_bodies += own
+        self.recording.made_in_body[command.origins[0]] = self._made_in_bodies[made:]
         command.is_fence = any(c.is_fence for body in command.bodies for c in body.commands())
 
     def _body(self, label: str, body: Callable[[], Any]) -> list[Command]:
@@ -232,6 +239,13 @@ class Recorder:
         make = partial(np.empty, shape, dtype)
         self._examples.append(make())
         return Placeholder(self, HostRoot(make=make), self._examples[-1])
+
+    def placeholder(self, array: Any) -> Placeholder:
+        if type(array) is Placeholder:
+            return array
+        view = self.host_arrays.view(array)
+        self.host_arrays.read_into.add(view.root)
+        return Placeholder(self, view.root, array, view.steps)
 
     def depend_on_alignment(self, buffer: Buffer, alignment: int) -> None:
         if isinstance(storage := buffer._storage, SymbolicStorage):

@@ -9,23 +9,25 @@ the end shows what the function itself rebound.
 
 from __future__ import annotations
 
+import array
 import builtins
+import copy
+import dataclasses
 import functools
 import gc
 import inspect
 import operator
 import sys
-import sysconfig
-from collections import deque
+import weakref
+from collections import ChainMap, UserDict, UserList, deque
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
 from types import (
     BuiltinFunctionType,
     CodeType,
     FrameType,
     FunctionType,
-    MemberDescriptorType,
+    MappingProxyType,
     MethodType,
     ModuleType,
 )
@@ -33,67 +35,40 @@ from typing import Any
 
 import numpy as np
 
-from seamline.runtime.program import Program
 from seamline.runtime.seams import holds_buffers
+from seamline.symbolic.trees import entries
 from seamline.tracing import guards
-from seamline.tracing.bytecode import Usage, Use, mentions, nested_code
-from seamline.tracing.guards import MISSING, ROOTS, Guard, Test
+from seamline.tracing.bytecode import APPENDS, Use, mentions, nested_code
+from seamline.tracing.guards import MISSING, Guard
+from seamline.tracing.places import (
+    Seen,
+    attribute,
+    attribute_store,
+    can_fetch,
+    cell_contents,
+    fixed,
+    global_value,
+    item,
+    item_store,
+    member,
+    own_attribute,
+)
+from seamline.tracing.threads import HANDOVERS, refuse_handover
+from seamline.tracing.trust import is_ours, is_trusted, is_trusted_namespace
+from seamline.tracing.usage import Usage
 
-# Libraries whose own state is no input of the user's function.
-_TRUSTED = {"numpy", "scipy", "pyopencl", "pytools", "cuda", "clang", "mpi4py", "platformdirs"}
-_TRUSTED |= {"_pytest", "coverage", "debugpy", "ipykernel"}
-_STDLIB = (sysconfig.get_path("stdlib"), "<frozen ")
-_SEQUENCES = (list, tuple, deque)
-
-
-def _is_trusted(module: str, file: str | None) -> bool:
-    package = module.partition(".")[0]
-    if package in sys.stdlib_module_names:
-        return file is None or file.startswith(_STDLIB)
-    return package in _TRUSTED or _is_our_module(module) or package.startswith("namedtuple_")
-
-
-def _cell_contents(index: int, function: Any) -> Any:
-    try:
-        return function.__closure__[index].cell_contents
-    except ValueError:
-        return MISSING
-
-
-@dataclass(eq=False)
-class Seen:
-    """A value that the function can reach, as it was before the function could change it."""
-
-    index: int
-    parent: Seen | None
-    fetch: Callable[[Any], Any]
-    store: Callable[[Any], None] | None  # puts a value back in this place
-    label: str
-    name: str  # the identifier by which code gets at it
-    value: Any
-    holds: Test
-    saved: Any = None  # a container's or an array's contents, once they are guarded
-
-    def guard(self) -> Guard:
-        guard = Guard(
-            self.parent.index if self.parent else ROOTS, self.fetch, self.holds, self.label
-        )
-        kind = type(self.value)
-        is_lasting = kind in (Program, ModuleType) or (
-            kind is FunctionType and not self.value.__closure__
-        )
-        if is_lasting or (guards.is_plain(self.value) and kind is not np.void):
-            return guard._replace(expected=self.value)
-        return guard
-
-    def current(self, roots: Sequence[Any]) -> Any:
-        return self.fetch(roots if self.parent is None else self.parent.value)
+_MAPPINGS = (dict, MappingProxyType)
+_BYTES = (bytearray, array.array)
+CONTAINERS = (list, tuple, deque, set, *_MAPPINGS, *_BYTES)
+_WRAPPERS = {UserDict: "data", UserList: "data", ChainMap: "maps"}  # and where their items are
+_HANDED_ON = Use.PASSED | Use.TO_SEAM | Use.RETURNED
 
 
 class Watch:
     def __init__(self, roots: Sequence[Any], labels: Sequence[str]) -> None:
         self.roots = roots
-        self.usage = Usage()
+        self.usage = Usage(getattr(roots[0], "__code__", None))
+        self.array_parameters: list[tuple[str, weakref.ref[Any]]] = []
         self.seen: list[Seen] = []
         self._objects: dict[int, Seen] = {}
         self._attributes: set[str] = set()
@@ -101,7 +76,10 @@ class Watch:
         self._functions: list[Seen] = []
         self._closed: list[Seen] = []  # containers and arrays whose contents no code has needed
         self._places: set[tuple[int, Any]] = set()
-        self._outside: set[int] = set()
+        self._outside: dict[int, Seen] = {}
+        self._imports: set[str] = set()
+        self._reads_fields = False
+        self._asks_for_types = False
         self._reflects = False
         self._asked_for: set[str] = set()  # strings that may have gone to `getattr`
         self._absent: list[tuple[Seen, str]] = []
@@ -114,6 +92,29 @@ class Watch:
     def is_outside(self, value: object) -> bool:
         """Whether an object or a cell was there before the function ran, as far as is known."""
         return id(value) in self._outside
+
+    def place_of(self, value: object) -> Seen | None:
+        seen = self._outside.get(id(value))
+        return seen if seen and seen.value is value else None
+
+    def note_class(self, kind: type) -> None:
+        """Guards a class that is not reached through any name, such as an argument's."""
+        if not is_trusted_namespace(kind) and self._is_new(id(kind), None):
+            self._note(None, functools.partial(fixed, kind), None, kind.__name__, "", kind)
+
+    def note_entries(self, container: Any) -> None:
+        """Guards all that a container or a dataclass holds, because Seamline takes it apart."""
+        if (seen := self.place_of(container)) is None:
+            return
+        self.usage.note_load(seen.name)
+        if dataclasses.is_dataclass(container):
+            names, _ = entries(container) or ((), ())
+            self._open_attributes(seen, set(names))
+            for name in names:
+                self.usage.note_load(f".{name}")
+        elif seen in self._closed:
+            self._closed.remove(seen)
+            self._open_items(seen)
 
     def assume_run(self, function: Any) -> None:
         """Guards a function that is frozen without running now, and all that it may call."""
@@ -136,14 +137,20 @@ class Watch:
 
         def hook(frame: FrameType, event: str, argument: Any) -> None:
             nonlocal importing
-            if event == "call" and importing is None and id(frame.f_code) not in known:
-                if frame.f_code.co_name == "_find_and_load":
+            if event == "call" and importing is None:
+                code = frame.f_code
+                self.usage.last_entered[id(code)] = self.usage.seams
+                if code.co_name == "_find_and_load":
                     importing = frame
-                else:
-                    known[id(frame.f_code)] = frame.f_code
-                    self._entered(frame.f_code, frame.f_globals)
+                elif id(code) in HANDOVERS:
+                    refuse_handover(frame)
+                elif id(code) not in known:
+                    known[id(code)] = code
+                    self._entered(code, frame.f_globals)
+                    self._note_parameters(frame)
             elif frame is importing and event == "return":
                 importing = None
+                self._note_imports()
             if forward:
                 forward(frame, event, argument)
 
@@ -155,12 +162,34 @@ class Watch:
             if outer is not None and forward is None:
                 outer.enable()  # cProfile, which cannot be put back as a function
 
+    def _note_parameters(self, frame: FrameType) -> None:
+        code = frame.f_code
+        for name in code.co_varnames[: code.co_argcount] if code in self._ran else ():
+            if issubclass(type(value := frame.f_locals.get(name)), np.ndarray):
+                self.array_parameters.append((name, weakref.ref(value)))
+            if (seen := self.place_of(value)) and seen.saved is not None:
+                self.usage.parameters[seen.name].add(name)
+
+    def _note_imports(self) -> None:
+        for name in sorted(self._imports):
+            module = sys.modules.get(name)
+            if module and not is_trusted_namespace(module) and self._is_new(id(sys.modules), name):
+                self._note(None, functools.partial(fixed, module), None, name, name, module)
+
     def _entered(self, code: CodeType, namespace: dict[str, Any]) -> None:
-        if _is_trusted(str(namespace.get("__name__")), code.co_filename):
+        if is_trusted(str(namespace.get("__name__")), code.co_filename):
             return
         self._ran.add(code)
         found = self.usage.add(code)
         self._attributes |= {*found.attributes, code.co_name}
+        self._reads_fields |= found.reads_fields
+        self._asks_for_types |= "type" in found.globals or "__class__" in found.attributes
+        if "AttributeError" in found.globals:
+            self._asked_for |= found.attributes
+        for name in found.imports:
+            relative = f"{namespace.get('__package__')}.{name}".rstrip(".")
+            self._imports |= {name, name.partition(".")[0], relative}
+        self._note_imports()
         if found.reflects:
             self._reflects = True
             self._asked_for.update(c for c in code.co_consts if isinstance(c, str))
@@ -171,8 +200,8 @@ class Watch:
                 # `get` takes the parent's value for a default, and saves a Python call.
                 fetch = functools.partial(namespace.get, name)
                 if name not in namespace:
-                    fetch = functools.partial(_global, namespace, name)
-                self._note(None, fetch, _item_store(namespace, name), name, name, fetch(None))
+                    fetch = functools.partial(global_value, namespace, name)
+                self._note(None, fetch, item_store(namespace, name), name, name, fetch(None))
         for function in list(self._functions):
             self._open_function(function)
         for seen in list(self._objects.values()):
@@ -202,23 +231,28 @@ class Watch:
         kind = type(value)
         if plain:
             return
-        self._outside.add(id(value))
-        if issubclass(kind, (*_SEQUENCES, dict, set, bytearray, np.ndarray)):
+        self._outside.setdefault(id(value), seen)
+        if issubclass(kind, (*CONTAINERS, np.ndarray)):
             self._open_contents(seen)
-        elif kind is MethodType or (_is_ours(kind) and hasattr(value, "__self__")):
+            if not is_trusted_namespace(kind) and id(value) not in self._objects:
+                self._objects[id(value)] = seen
+                self._open_object(seen)
+        elif kind is MethodType or (is_ours(kind) and hasattr(value, "__self__")):
             seen.holds = lambda found: type(found) is kind  # made anew at each mention
             self._note_attributes(seen, "__func__", "__self__")
         elif kind is BuiltinFunctionType:
             seen.holds = guards.same(value)
+            if issubclass(type(value.__self__), CONTAINERS) and value.__name__ not in APPENDS:
+                self._note_attributes(seen, "__self__")
         elif kind is functools.partial:
             self._note_attributes(seen, "func", "args", "keywords")
-        elif _is_ours(kind):
+        elif is_ours(kind):
             self._note_attributes(seen, *["__wrapped__"] * hasattr(value, "__wrapped__"))
-        elif id(value) not in self._objects and not _is_trusted_namespace(value):
+        elif id(value) not in self._objects and not is_trusted_namespace(value):
             self._objects[id(value)] = seen
             if kind is FunctionType:
                 self._functions.append(seen)
-                self._outside.update(map(id, value.__closure__ or ()))
+                self._outside.update(dict.fromkeys(map(id, value.__closure__ or ()), seen))
                 self._open_function(seen)
             self._open_object(seen)
 
@@ -236,8 +270,8 @@ class Watch:
         for index, name in enumerate(code.co_freevars):
             cell = function.__closure__[index]
             if name in mentioned and self._is_new(id(cell), None):
-                fetch = functools.partial(_cell_contents, index)
-                store = _attribute_store(cell, "cell_contents")
+                fetch = functools.partial(cell_contents, index)
+                store = attribute_store(cell, "cell_contents")
                 self._note(seen, fetch, store, name, name, fetch(function))
         for name in ("__defaults__", "__kwdefaults__"):
             if code in ran and getattr(function, name) and self._is_new(id(function), name):
@@ -250,6 +284,19 @@ class Watch:
         names = set(self._attributes)
         if self._reflects and not isinstance(owner, type | ModuleType):
             names.update(getattr(owner, "__dict__", ()), getattr(type(owner), "__slots__", ()))
+            if hasattr(owner, "__dict__") and self._is_new(id(owner), vars):
+                holds = guards.same_keys(vars(owner))
+                place = (len(self.seen) + 1, seen, vars, None, seen.label, "")
+                self.seen.append(Seen(*place, vars(owner), holds))
+        if self._reads_fields and dataclasses.is_dataclass(type(owner)):
+            names.update(field.name for field in dataclasses.fields(owner))
+        names.update(name for kind, name in _WRAPPERS.items() if kind in type(owner).__mro__)
+        if self._asks_for_types:
+            self.note_class(type(owner))
+        self._open_attributes(seen, names)
+
+    def _open_attributes(self, seen: Seen, names: set[str]) -> None:
+        owner = seen.value
         for name in sorted(names):
             if not self._is_new(id(owner), name):
                 continue
@@ -257,9 +304,9 @@ class Watch:
             label = f"{seen.label}.{name}"
             if isinstance(static, property):
                 self._note(
-                    seen, functools.partial(_fixed, static.fget), None, label, name, static.fget
+                    seen, functools.partial(fixed, static.fget), None, label, name, static.fget
                 )
-            elif _can_fetch(owner, name, static):
+            elif can_fetch(owner, name, static):
                 self._note_attribute(seen, name, getattr(owner, name, MISSING))
             else:
                 self._absent.append((seen, name))
@@ -272,15 +319,15 @@ class Watch:
                 self._note_attribute(seen, name, MISSING)
 
     def _note_attribute(self, owner: Seen, name: str, value: Any) -> None:
-        fetch = functools.partial(_own_attribute if value is MISSING else _attribute, name)
-        store = _attribute_store(owner.value, name)
-        self._note(owner, fetch, store, f"{owner.label}.{name}", name, value)
+        fetch = functools.partial(own_attribute if value is MISSING else attribute, name)
+        store = attribute_store(owner.value, name)
+        self._note(owner, fetch, store, f"{owner.label}.{name}", f".{name}", value)
 
     def _open_contents(self, seen: Seen) -> None:
         """Guards what a container or an array holds, unless the code so far never looks."""
         value, use = seen.value, self.usage.of(seen.name)
         if isinstance(value, np.ndarray):
-            if use in Use.PASSED | Use.LOOKED_INTO:
+            if use in _HANDED_ON | Use.LOOKED_INTO | Use.PICKED:
                 self._closed.append(seen)
             else:
                 seen.saved = value.copy()
@@ -289,39 +336,38 @@ class Watch:
         if (
             _is_own_ancestor(seen)
             or use is Use.APPENDED
-            or (use in Use.PASSED | Use.APPENDED and not holds_buffers(value))
+            or (use in _HANDED_ON | Use.APPENDED and not holds_buffers(value))
         ):
             self._closed.append(seen)
-            return
-        seen.saved = dict(value) if isinstance(value, dict) else list(value)
-        if isinstance(value, set | bytearray):
-            seen.holds = guards.same(value.copy())
-        elif isinstance(value, dict) or not all(map(guards.is_plain, value)):
-            seen.holds = (guards.same_keys if isinstance(value, dict) else guards.same_length)(
-                value
-            )
-            for key in list(value) if isinstance(value, dict) else range(len(value)):
-                store = None if isinstance(value, tuple) else _item_store(value, key)
-                label = f"{seen.label}[{key!r}]"
-                self._note(seen, operator.itemgetter(key), store, label, seen.name, value[key])
+        elif type(value) is dict and not seen.is_item and (keys := self.usage.keys(seen.name)):
+            self._closed.append(seen)  # code that is yet to run may want more of it
+            seen.holds = lambda found: type(found) is dict
+            for key in sorted(keys, key=repr):
+                if self._is_new(id(seen), key):
+                    self._note_item(seen, key, functools.partial(item, key))
+        else:
+            self._open_items(seen)
+
+    def _open_items(self, seen: Seen) -> None:
+        value = seen.value
+        is_mapping = isinstance(value, _MAPPINGS)
+        seen.saved = dict(value) if is_mapping else list(value)
+        if isinstance(value, (set, *_BYTES)):
+            seen.holds = guards.same(copy.copy(value))
+        elif is_mapping or not all(map(guards.is_plain, value)):
+            seen.holds = (guards.same_keys if is_mapping else guards.same_length)(value)
+            for key in list(value) if is_mapping else range(len(value)):
+                self._note_item(seen, key, operator.itemgetter(key))
         else:
             seen.holds = guards.same_items(value)
+        for each in list(value) if is_mapping or isinstance(value, set) else ():
+            if not guards.is_plain(each):
+                self._note(seen, member(each), None, f"a key of {seen.label}", seen.name, each)
 
-
-def _is_our_module(module: str) -> bool:
-    return module.partition(".")[0] == "seamline" and not module.startswith("seamline.cli")
-
-
-def _is_ours(kind: type) -> bool:
-    return _is_our_module(kind.__module__)
-
-
-def _is_trusted_namespace(value: Any) -> bool:
-    if isinstance(value, ModuleType):
-        return _is_trusted(value.__name__, vars(value).get("__file__"))
-    if isinstance(value, type):
-        return _is_trusted_namespace(sys.modules.get(value.__module__))
-    return False
+    def _note_item(self, seen: Seen, key: Any, fetch: Callable[[Any], Any]) -> None:
+        value = seen.value
+        store = None if isinstance(value, tuple | MappingProxyType) else item_store(value, key)
+        self._note(seen, fetch, store, f"{seen.label}[{key!r}]", seen.name, fetch(value))
 
 
 def _is_own_ancestor(seen: Seen) -> bool:
@@ -329,47 +375,3 @@ def _is_own_ancestor(seen: Seen) -> bool:
     while ancestor is not None and ancestor.value is not seen.value:
         ancestor = ancestor.parent
     return ancestor is not None
-
-
-def _can_fetch(owner: Any, name: str, static: Any) -> bool:
-    """Whether getting the attribute runs none of the user's code."""
-    if static is MISSING:
-        return False
-    kind = type(static)
-    return (
-        not hasattr(kind, "__get__")
-        or name in getattr(owner, "__dict__", ())
-        or kind in (FunctionType, staticmethod, classmethod, MemberDescriptorType)
-        or _is_ours(kind)
-    )
-
-
-def _fixed(value: Any, _: Any) -> Any:
-    return value
-
-
-def _global(namespace: dict[str, Any], name: str, _: Any) -> Any:
-    return namespace.get(name, MISSING)
-
-
-def _attribute(name: str, owner: Any) -> Any:
-    return getattr(owner, name, MISSING)
-
-
-def _own_attribute(name: str, owner: Any) -> Any:
-    found = getattr(owner, "__dict__", {}).get(name, MISSING)
-    return getattr(owner, name, MISSING) if name in getattr(owner, "__slots__", ()) else found
-
-
-def _item_store(container: Any, key: Any) -> Callable[[Any], None]:
-    def store(value: Any) -> None:
-        if value is MISSING:
-            del container[key]
-        else:
-            container[key] = value
-
-    return store
-
-
-def _attribute_store(owner: Any, name: str) -> Callable[[Any], None]:
-    return lambda value: delattr(owner, name) if value is MISSING else setattr(owner, name, value)
