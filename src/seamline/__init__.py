@@ -4,6 +4,7 @@ The names in `__all__` are the public interface. Every submodule is private.
 """
 
 from seamline.backends.base import Framework
+from seamline.collectives.group import ComputeWait, Group
 from seamline.errors import (
     ArgumentError,
     CaptureError,
@@ -40,12 +41,14 @@ __all__ = [
     "CollectiveError",
     "CommandKind",
     "CompileError",
+    "ComputeWait",
     "CudaGraphNodeKind",
     "Device",
     "DeviceError",
     "Error",
     "Framework",
     "Graph",
+    "Group",
     "Kernel",
     "NoDeviceError",
     "OutOfMemory",

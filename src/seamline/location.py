@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import os
 import sys
@@ -28,7 +29,8 @@ def _location(file: str, line: int) -> Location:
 
 
 def _is_internal(file: str) -> bool:
-    return file.startswith(_PACKAGE) and not file.startswith(_PROGRAMS)
+    is_ours = file.startswith(_PACKAGE) and not file.startswith(_PROGRAMS)
+    return is_ours or file == contextlib.__file__
 
 
 def user_frame() -> FrameType:

@@ -19,6 +19,7 @@ from seamline.optimize.memory import plan_memory
 from seamline.optimize.predication import predicate
 from seamline.optimize.shared_numbers import with_shared_numbers
 from seamline.optimize.target import Target
+from seamline.plan.collectives import place_collectives
 from seamline.plan.commands import CONTROL_FLOW, Command, CommandKind, flattened
 from seamline.plan.overlaps import bounce_overlapping_copies
 from seamline.plan.paths import batch_values, with_reasons
@@ -166,6 +167,7 @@ class Planner:
         """A block of commands as the device and the host will run them, bodies included."""
         plain = bounce_overlapping_copies(batch_values(commands))
         lowered = list(self._with_bodies(self._staging.split(plain), depth))
+        lowered = place_collectives(lowered, depth > 0, self._notes)
         if self._fuser.vertical or self._fuser.horizontal:
             lowered = self._fuser.fuse(lowered, partial(self._census, depth))
         if Pass.SHARED_NUMBERS in self._passes and self._target.traits.patches_each_node:

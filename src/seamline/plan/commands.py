@@ -40,6 +40,8 @@ class CommandKind(enum.Enum):
     SEMAPHORE_WAIT = "semaphore wait"
     WRITE_VALUE = "write_value"  # operands: pairs of place and value; payload: each pair's kind
     WAIT_VALUE = "wait_value"
+    COLLECTIVE = "collective"  # payload: an exchange; operands: pairs of source and target
+    SYNC = "sync_collective"  # payload: the group's channel
     ALLOCATE = "allocate"  # operands: the memory
     FREE = "free"
 
@@ -77,6 +79,7 @@ class SeamReason(enum.Enum):
     EXTERNAL_CALL = "it is another library's work, and capture was not asked for"
     CAPTURE_UNSUPPORTED = "this device cannot capture it, or it takes host objects"
     CAPTURE_FAILED = "capturing it failed"
+    COLLECTIVE = "the host starts or awaits a collective, which goes on beside later regions"
     NO_DEVICE_NODE = "this device's graphs have no node for it"
     BODY_NOT_RECORDABLE = "its body holds a command that a conditional node may not"
 
@@ -128,7 +131,9 @@ class Command:
     def path(self) -> CapturePathKind:
         if self.reason is None:
             return CapturePathKind.CAPTURE_REGION
-        on_device = self.kind is CommandKind.EXTERNAL
+        on_device = self.kind is CommandKind.EXTERNAL or (
+            self.kind is CommandKind.COLLECTIVE and self.payload.is_on_device
+        )
         return CapturePathKind.EAGER_DEVICE_SEAM if on_device else CapturePathKind.HOST_SEAM
 
     def uses(self) -> Iterator[tuple[View | HostView, Access]]:

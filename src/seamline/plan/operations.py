@@ -15,7 +15,7 @@ class Operation(NamedTuple):
 
     name: str
     dtype: DType
-    count: int  # of the source's elements
+    count: int  # type: ignore[assignment]  # of the source's elements
     reduction: str | None = None
     peer: int | None = None  # the root, the destination or the source
 

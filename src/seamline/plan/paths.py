@@ -29,6 +29,9 @@ def with_reasons(
     """`quarantined` has the payloads of the external calls whose capture has failed."""
     if command.reason is not None:
         return command
+    if command.kind in (CommandKind.COLLECTIVE, CommandKind.SYNC):
+        is_captured = command.kind is CommandKind.COLLECTIVE and command.payload.is_captured
+        return command if is_captured else replace(command, reason=SeamReason.COLLECTIVE)
     if command.kind is CommandKind.EXTERNAL:
         if command.kind in node_kinds and command.payload not in quarantined:
             return command

@@ -30,6 +30,10 @@ class Region:
     lanes: Sequence[int] = ()  # for each command, if the region is spread over several queues
 
     @cached_property
+    def collectives(self) -> list[Command]:
+        return [command for command in self.commands if command.kind is CommandKind.COLLECTIVE]
+
+    @cached_property
     def edges(self) -> Edges:
         return requisites(self.commands)
 

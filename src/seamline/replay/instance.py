@@ -109,6 +109,8 @@ class Instance:
         op = Op(command.kind, command.payload, list(command.operands))
         if command.kind is CommandKind.EXTERNAL:
             op.payload = Captured(self, command)
+        elif command.kind is CommandKind.COLLECTIVE:  # to a back end, one more piece to capture
+            op.kind = CommandKind.EXTERNAL
         elif command.kind is CommandKind.ALLOCATE:
             slot = command.operands[0].slot
             self.bases[slot] = (Memory(None, slot.nbytes), 0)  # the back end fills the address in

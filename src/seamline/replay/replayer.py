@@ -10,14 +10,14 @@ from functools import cached_property, partial
 from typing import Any
 
 from seamline.backends.base import Address, CaptureFailed, Mark
-from seamline.errors import CaptureError
+from seamline.errors import CaptureError, CollectiveError
 from seamline.optimize.pipeline import EMPTY_PLAN, FinishedPlan, Options, Pass, Planner
 from seamline.optimize.predication import Predicated
 from seamline.plan.commands import Command, CommandKind, flattened
 from seamline.plan.nodes import Node
 from seamline.plan.schedule import Region
 from seamline.plan.views import Slot, SlotKind
-from seamline.replay.instance import Instance
+from seamline.replay.instance import Captured, Instance
 from seamline.replay.lane import Binding, Lane
 from seamline.replay.recording import Recording, Stats
 from seamline.replay.rehearsal import best_trial
@@ -48,13 +48,19 @@ class Replayer:
         self._leaders = list(recording.arguments.values())
         self._bound_slots = [*recording.arguments, *recording.fresh]
         self._quarantined: set[object] = set()
-        kinds = {command.kind for command in flattened(recording.commands)}
+        commands = list(flattened(recording.commands))
+        kinds = {command.kind for command in commands}
         # What these do to the world outside is known only by its place among all other work.
-        self._is_exclusive = CommandKind.EXTERNAL in kinds or any(
-            c.is_fence for c in recording.commands
+        self._is_exclusive = any(
+            command.is_fence
+            or command.kind is CommandKind.EXTERNAL
+            or (command.kind is CommandKind.COLLECTIVE and command.payload.is_captured)
+            or (command.kind is CommandKind.SYNC and command.payload.captures)
+            for command in commands
         )
         self._calls_back = CommandKind.CALLBACK in kinds
-        self._in_flight = 1 if self._is_exclusive else options.in_flight
+        communicates = CommandKind.COLLECTIVE in kinds or CommandKind.SYNC in kinds
+        self._in_flight = 1 if self._is_exclusive or communicates else options.in_flight
         self._adopt(self._planned(recording.commands, None))
         self._untried = bool(self.plan.worth_a_trial)
 
@@ -152,6 +158,8 @@ class Replayer:
         targets = [scope.array(command.operands[0]) for command in deliveries]
 
         def finish() -> Any:
+            if deliveries:
+                self._engine.confirm()
             for command, target in zip(deliveries, targets, strict=True):
                 command.payload(target, scope.array(command.operands[1]))
             if deliveries and scope.staging is not None:
@@ -206,6 +214,8 @@ class Replayer:
                     scope.staging = None
                 if not isinstance(error, CaptureFailed):
                     raise
+                if not isinstance(error.payload, Captured):  # the ranks have agreed to capture
+                    raise CollectiveError(f"{error.payload.label}: {error}") from error
                 _log.info("graph '%s' falls back to a seam: %s", self.recording.name, error)
                 self._quarantined.add(error.payload.invocation)
                 self._adopt(self._planned(self.recording.commands, None))

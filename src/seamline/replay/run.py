@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from typing import Any
 
-from seamline.backends.base import Mark
+from seamline.backends.base import Address, Mark
 from seamline.optimize.predication import Predicated
 from seamline.plan.commands import Command, CommandKind, SeamReason
 from seamline.plan.schedule import Region, Schedule, Seam, Signal, schedule
@@ -14,7 +14,7 @@ from seamline.replay.instance import Instance
 from seamline.replay.scope import Scope
 from seamline.runtime.context import run_seam
 from seamline.runtime.control import LIMIT, chosen_branch
-from seamline.runtime.engine import Engine
+from seamline.runtime.engine import Engine, Footprint
 from seamline.runtime.transfers import await_value, peek
 from seamline.runtime.work import deliver
 
@@ -37,8 +37,11 @@ class Run:
     def through(self, plan: Schedule) -> None:
         for place, step in enumerate(plan.steps):
             if isinstance(step, Region):
+                announced = list(map(self._announce, step.collectives)) if step.collectives else ()
                 with self._engine.lock:
                     signalled = self._instance.executables[step].launch()
+                for channel, pending in announced:
+                    channel.launched(pending)
                 if signalled:
                     self.marks.update(zip(step.signals, signalled, strict=True))
                 continue
@@ -48,6 +51,23 @@ class Run:
                 if self._failed is not None:
                     self._catch_up(Schedule(plan.steps[place + 1 :], plan.deliveries), self._failed)
                 raise
+
+    def _addresses(self, command: Command) -> list[Address]:
+        return list(map(self._instance.resolve, command.operands))
+
+    def _announce(self, command: Command) -> tuple[Any, object]:
+        channel = command.payload.channel
+        return channel, channel.announce(command.payload, self._addresses(command))
+
+    def _sync(self, command: Command) -> None:
+        if command.payload is not None:
+            command.payload.sync()
+            return
+        footprint: Footprint = {}
+        for view, (memory, at) in zip(command.operands, self._addresses(command), strict=True):
+            footprint.setdefault(memory, []).append((at, at + view.nbytes, True))
+        with self._engine.lock:
+            self._engine.order(self._instance.queue, footprint)
 
     def _catch_up(self, rest: Schedule, failed: Command) -> None:
         """Runs what stood before a failed seam in the function, but was scheduled after it."""
@@ -80,6 +100,10 @@ class Run:
         elif command.kind is CommandKind.EXTERNAL:
             with queue.foreign() as native_queue:
                 self._call(command, native_queue)
+        elif command.kind is CommandKind.COLLECTIVE:
+            command.payload.channel.start(command.payload, self._addresses(command), self._scope)
+        elif command.kind is CommandKind.SYNC:
+            self._sync(command)
         elif command.kind is CommandKind.CALLBACK:
             self._drain()
             command.payload()

@@ -53,7 +53,8 @@ def _accesses(command: PlannedCommand) -> str:
         "updates": [name for name in read if name in written],
         "writes": [name for name in written if name not in read],
     }
-    named["ignores"] = [_name(view) for view, access in pairs if access is Access.UNUSED]
+    unused = (_name(view) for view, access in pairs if access is Access.UNUSED)
+    named["ignores"] = [name for name in unused if name not in read and name not in written]
     return "; ".join(f"{verb} {', '.join(names)}" for verb, names in named.items() if names)
 
 

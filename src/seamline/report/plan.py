@@ -71,6 +71,12 @@ class Segment:
     reason: SeamReason | None = None
 
 
+def _is_shown(command: Command) -> bool:
+    """Whether it is a seam of the user's. The planner's own waits for collectives are not."""
+    is_wait = command.kind is CommandKind.SYNC and command.payload is None
+    return command.reason is not None and not is_wait
+
+
 def _launches(commands: Iterable[Command]) -> int:
     count = 0
     for command in commands:
@@ -116,7 +122,7 @@ class Plan:
                 inside = {outermost[origin] for each in step.commands for origin in each.origins}
                 if members := sorted((c for c in inside if not c.reason), key=lambda c: c.index):
                     segments.append(Segment(CapturePathKind.CAPTURE_REGION, members))
-            elif (seam := step.command).reason is not None:
+            elif _is_shown(seam := step.command):
                 segments.append(Segment(seam.path, [outermost[seam.origins[0]]], seam.reason))
         return segments
 
@@ -145,7 +151,7 @@ class Plan:
 
     @cached_property
     def _seams(self) -> dict[int, Command]:
-        return {c.origins[0]: c for c in flattened(self._schedule.commands()) if c.reason}
+        return {c.origins[0]: c for c in flattened(self._schedule.commands()) if _is_shown(c)}
 
     def _buffers(self, views: list[object]) -> list[Buffer]:
         on_device = [view for view in views if type(view) is View]

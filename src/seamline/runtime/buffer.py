@@ -246,6 +246,7 @@ class Buffer:
                 raise bad_argument("read", "`out` is read-only; pass a writable array")
         if self._nbytes and recorder is None:
             transfers.read(self, out)
+            self._device._engine.confirm()
         elif self._nbytes:
             self._device._issue(CommandKind.READ, "read", self._nbytes, [out, self], TRANSFER)
         return out if recorder is None else recorder.placeholder(out)  # type: ignore[no-any-return]

@@ -11,7 +11,7 @@ import threading
 import weakref
 from collections import deque
 from collections.abc import Callable, Iterable
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple, Protocol, TypeAlias
 
 from seamline.backends.base import Backend, Mark, Memory, Queue
 from seamline.errors import OutOfMemory
@@ -19,7 +19,7 @@ from seamline.kernels.signature import Access
 from seamline.location import cannot_record, here
 from seamline.runtime.allocator import Allocator, StagingPool, Storage
 from seamline.runtime.context import InSeam, context
-from seamline.runtime.work import deliver_finished, wait_until
+from seamline.runtime.work import deliver_finished, timed_out, wait_until
 
 # The host may run this many windows, of this many commands, ahead of the device.
 _WINDOW = 2048
@@ -38,11 +38,45 @@ def conflict(a: Footprint, b: Footprint) -> bool:
     )
 
 
-class _Detached(NamedTuple):
+class Detached(Protocol):
+    """Work that is not on the main queue."""
+
+    @property
+    def mark(self) -> Mark | None:
+        """Its end on the device, if it runs there."""
+
+    @property
+    def footprint(self) -> Footprint | None:
+        """None if all later work must wait for it."""
+
+    @property
+    def is_news(self) -> bool:
+        """False once its failure has been raised; then only its own footprint raises again."""
+
+    def is_over(self) -> bool: ...
+
+    def await_host(self, timeout: float | None) -> bool:
+        """Waits for the part of it that no queue can wait for."""
+
+    def precede(self, queue: Queue) -> None: ...
+
+
+class _Submission(NamedTuple):
     queue: Queue
     mark: Mark
     footprint: Footprint
     holds: object  # keeps its memory from being reused
+    is_news: bool = True
+
+    def is_over(self) -> bool:
+        return self.mark.done()
+
+    def await_host(self, timeout: float | None) -> bool:
+        return True
+
+    def precede(self, queue: Queue) -> None:
+        if queue is not self.queue:
+            queue.wait_for(self.mark)
 
 
 engines: weakref.WeakSet[Engine] = weakref.WeakSet()
@@ -55,7 +89,7 @@ class Engine:
         self.main = backend.queue()
         self.allocator = Allocator(backend, self.retire)
         self.staging = StagingPool(backend, self.retire)
-        self.detached: list[_Detached] = []
+        self.detached: list[Detached] = []
         self._lanes: list[Queue] = []
         self._budget = _WINDOW
         self._windows: deque[Mark] = deque()
@@ -88,24 +122,34 @@ class Engine:
 
     def order(self, queue: Queue, footprint: Footprint | None) -> None:
         """Makes `queue` wait for what conflicts with the footprint, or with None, for all."""
+        self.detached = [work for work in self.detached if not work.is_over()]
+        for work in self.detached:
+            theirs = work.footprint
+            if theirs is None or (
+                work.is_news if footprint is None else conflict(footprint, theirs)
+            ):
+                work.precede(queue)
         if queue is not self.main:
             queue.wait_for(self.main.mark())
-        self.detached = [work for work in self.detached if not work.mark.done()]
-        for work in self.detached:
-            if work.queue is not queue and (
-                footprint is None or conflict(footprint, work.footprint)
-            ):
-                queue.wait_for(work.mark)
+
+    def confirm(self) -> None:
+        """Raises if work that a finished wait depended on has failed meanwhile."""
+        if self.detached:
+            with self.lock:
+                self.order(self.main, {})
 
     def detach(self, queue: Queue, mark: Mark, footprint: Footprint, holds: object) -> None:
         """Called without the lock."""
         with self.lock:
-            self.detached.append(_Detached(queue, mark, footprint, holds))
+            self.detached.append(_Submission(queue, mark, footprint, holds))
             oldest = self.detached[0].mark if len(self.detached) > _MAX_DETACHED else None
         if oldest is not None:
             oldest.wait()
 
     def synchronize(self, timeout: float | None = None) -> None:
+        for work in self.detached:
+            if work.is_news and not work.await_host(timeout):
+                raise timed_out("synchronize", timeout)
         with self.lock:
             if self._dropped or self._retiring or self.detached:
                 self.collect()
@@ -160,7 +204,7 @@ class Engine:
     def collect(self) -> None:
         if self._dropped:
             releases = [self._dropped.popleft() for _ in range(len(self._dropped))]
-            marks = [self.main.mark(), *(work.mark for work in self.detached)]
+            marks = [self.main.mark(), *(work.mark for work in self.detached if work.mark)]
             self._retiring.append((marks, releases))
         while self._retiring and all(mark.done() for mark in self._retiring[0][0]):
             for release in self._retiring.popleft()[1]:

@@ -132,3 +132,13 @@ def device(which: Any = None, *, framework: Framework | str | None = None) -> De
                 notes.append(f"{each.value}: {problem}")
     wanted = f" matches {' and '.join(asked)}" if asked else ""
     raise NoDeviceError("\n  ".join([f"no usable device{wanted}", *notes]))
+
+
+def device_for_rank(local_rank: int) -> Device:
+    """The ranks of one machine take turns among its GPUs, unless a device has been named."""
+    default = device()
+    if os.environ.get("SEAMLINE_DEVICE") or not default._adapter.is_gpu:
+        return default
+    with _lock:
+        peers = [d for d in _candidates(None, default.framework) if d._adapter.is_gpu]
+    return peers[local_rank % len(peers)]

@@ -21,9 +21,13 @@ def wait_until(mark: Mark, timeout: float | None, what: str) -> None:
     if timeout is not None and not timeout >= 0:
         raise bad_argument(what, f"the timeout is {timeout!r}; give seconds, or None")
     if not mark.wait(timeout):
-        raise Timeout(
-            f"{what} at {here()}: not done after {timeout:g} s. The work goes on; wait again"
-        )
+        raise timed_out(what, timeout)
+
+
+def timed_out(what: str, timeout: float | None) -> Timeout:
+    return Timeout(
+        f"{what} at {here()}: not done after {timeout:g} s. The work goes on; wait again"
+    )
 
 
 class Work:

@@ -138,7 +138,7 @@ class Bundle:
             function, Geometry((groups * scale.group,), (scale.group,)), inputs, commands
         )
         launch.tables = (table,)
-        launch.implied = tuple(
+        launch.implied += tuple(
             (e.operand, e.access) for c in self.chains for e in c.inputs if e.access
         )
         return launch

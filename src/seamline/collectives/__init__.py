@@ -1,0 +1,1 @@
+"""Groups of ranks, and the collective operations among them."""

@@ -1,0 +1,295 @@
+"""`sl.Group`: the ranks of a job, and what they do together."""
+
+from __future__ import annotations
+
+import atexit
+import enum
+import functools
+import itertools
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from seamline.collectives import launcher
+from seamline.collectives.channel import Channel, Exchange
+from seamline.collectives.pending import CollectiveWork
+from seamline.errors import CollectiveError, Error
+from seamline.kernels.signature import Access
+from seamline.location import bad_argument, here
+from seamline.plan.commands import CommandKind
+from seamline.plan.operations import REDUCTIONS, Operation
+from seamline.runtime.buffer import Buffer
+from seamline.runtime.context import context
+from seamline.runtime.device import Device
+from seamline.runtime.engine import require_eager
+from seamline.runtime.packing import describe
+from seamline.runtime.selection import device_for_rank
+from seamline.runtime.work import Work
+from seamline.symbolic.numbers import concrete
+
+_log = logging.getLogger("seamline")
+
+_BOTH = (Access.READ, Access.OVERWRITE)
+_SENDS, _RECEIVES = (Access.READ, Access.UNUSED), (Access.UNUSED, Access.OVERWRITE)
+
+
+class ComputeWait(enum.Enum):
+    """When compute waits for a collective."""
+
+    AT_SYNC = "at-sync"  # at `sync_collective()`, or when a command touches its buffers
+    NOW = "now"  # everything queued afterwards
+
+
+class _Request(NamedTuple):
+    operation: Operation
+    source: Buffer
+    target: Buffer
+    accesses: tuple[Access, Access]
+    wait: ComputeWait
+    work: CollectiveWork
+
+
+def _close_at_exit(channel: Channel | None) -> None:
+    try:
+        if channel is not None:
+            channel.close()
+    except Error as error:
+        _log.warning("%s", error)
+
+
+class Group:
+    """The ranks that `mpiexec` or `srun` started, or those of an mpi4py `comm`; else just this one.
+
+    Every rank makes its group together. An operation that has not ended after `timeout` seconds
+    raises `CollectiveError`.
+    """
+
+    def __init__(
+        self, dev: Device | None = None, *, comm: Any = None, timeout: float = 300
+    ) -> None:
+        require_eager("Group", "Make the group before the graph is called")
+        if not isinstance(timeout, int | float) or not timeout > 0:
+            raise bad_argument("Group", f"the timeout is {describe(timeout)}; give seconds")
+        if not isinstance(dev, Device | None) or not (comm is None or hasattr(comm, "Idup")):
+            raise bad_argument("Group", "it takes a Device, and for comm= an mpi4py communicator")
+        comm = launcher.world() if comm is None else comm
+        self._rank, self._size = (0, 1) if comm is None else (int(comm.rank), int(comm.size))
+        self._device = dev or device_for_rank(launcher.local_rank(comm) if self._size > 1 else 0)
+        self._channel = Channel(self._device, comm, timeout) if self._size > 1 else None
+        self._batch: list[_Request] | None = None
+        self._is_closed = False
+        self._closing = functools.partial(_close_at_exit, self._channel)
+        if self._channel is not None:
+            atexit.register(self._closing)
+
+    @property
+    def rank(self) -> int:
+        return self._rank
+
+    @property
+    def size(self) -> int:
+        return self._size
+
+    @property
+    def device(self) -> Device:
+        return self._device
+
+    def __repr__(self) -> str:
+        return f"<Group: rank {self._rank} of {self._size} on {self._device.name}>"
+
+    def __enter__(self) -> Group:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        """Waits for the group's operations, and ends it. Exit does so too."""
+        require_eager("close", "Close the group after the call")
+        self._is_closed = True
+        atexit.unregister(self._closing)
+        if self._channel is not None:
+            self._channel.close()
+
+    def all_reduce(
+        self,
+        buf: Buffer,
+        op: str = "sum",
+        *,
+        out: Buffer | None = None,
+        wait: ComputeWait = ComputeWait.AT_SYNC,
+    ) -> Work:
+        """The sum, mean, min, max or prod of all ranks' `buf`, in `out` or in place."""
+        return self._request("all_reduce", buf, buf if out is None else out, wait, reduction=op)
+
+    def all_gather(
+        self, buf: Buffer, out: Buffer, *, wait: ComputeWait = ComputeWait.AT_SYNC
+    ) -> Work:
+        """Fills `out` with every rank's `buf`, in the order of the ranks."""
+        return self._request("all_gather", buf, out, wait)
+
+    def reduce_scatter(
+        self, buf: Buffer, out: Buffer, op: str = "sum", *, wait: ComputeWait = ComputeWait.AT_SYNC
+    ) -> Work:
+        """Reduces all ranks' `buf`, and leaves this rank's equal share of the result in `out`."""
+        return self._request("reduce_scatter", buf, out, wait, reduction=op)
+
+    def all_to_all(
+        self, buf: Buffer, out: Buffer, *, wait: ComputeWait = ComputeWait.AT_SYNC
+    ) -> Work:
+        """Sends the n-th share of `buf` to rank n, and gets the n-th share of `out` from it."""
+        return self._request("all_to_all", buf, out, wait)
+
+    def broadcast(self, buf: Buffer, root: int, *, wait: ComputeWait = ComputeWait.AT_SYNC) -> Work:
+        """Gives every rank the `buf` of rank `root`."""
+        return self._request("broadcast", buf, buf, wait, peer=self._peer("broadcast", root))
+
+    def send(self, buf: Buffer, dest: int, *, wait: ComputeWait = ComputeWait.AT_SYNC) -> Work:
+        return self._request("send", buf, buf, wait, peer=self._peer("send", dest))
+
+    def recv(self, buf: Buffer, source: int, *, wait: ComputeWait = ComputeWait.AT_SYNC) -> Work:
+        return self._request("recv", buf, buf, wait, peer=self._peer("recv", source))
+
+    @contextmanager
+    def batch(self) -> Iterator[None]:
+        """The operations inside start together, at the end. So neighbours may both send first."""
+        if self._batch is not None:
+            yield
+            return
+        requests: list[_Request] = []
+        self._batch = requests
+        try:
+            yield
+        finally:
+            self._batch = None
+        self._start(requests)
+
+    def sync_collective(self) -> None:
+        """Puts all of the group's operations so far before all later work."""
+        if self._channel is not None and context.recorder is not None:
+            context.recorder.add(
+                self._device, CommandKind.SYNC, "sync_collective", self._channel, [], ()
+            )
+        elif self._channel is not None:
+            self._channel.sync()
+
+    def _peer(self, name: str, rank: Any) -> int:
+        rank = concrete(rank)
+        if not isinstance(rank, int | np.integer) or not 0 <= rank < self._size:
+            raise bad_argument(name, f"{describe(rank)} is not a rank of a group of {self._size}")
+        return int(rank)
+
+    def _request(
+        self,
+        name: str,
+        source: Any,
+        target: Any,
+        wait: Any,
+        reduction: Any = None,
+        peer: int | None = None,
+    ) -> Work:
+        if self._is_closed:
+            raise CollectiveError(f"{name} at {here()}: the group is closed; make a new one")
+        if not isinstance(wait, ComputeWait):
+            raise bad_argument(name, f"wait is {describe(wait)}; use ComputeWait.AT_SYNC or NOW")
+        self._check_buffers(name, source, target)
+        if name in ("all_reduce", "reduce_scatter"):
+            _check_reduction(name, reduction, source)
+        accesses = _BOTH
+        if peer is not None:
+            accesses = (
+                _SENDS
+                if name == "send" or (name == "broadcast" and peer == self._rank)
+                else _RECEIVES
+            )
+        elif source._overlaps(target) and not (
+            name == "all_reduce" and source._offset == target._offset
+        ):
+            source, original = self._device.empty(source.shape, source.dtype), source
+            source.copy_from(original)
+        operation = Operation(name, source.dtype, source.size, reduction, peer)
+        request = _Request(operation, source, target, accesses, wait, CollectiveWork(name))
+        if self._batch is None:
+            self._start([request])
+        else:
+            self._batch.append(request)
+        return request.work
+
+    def _check_buffers(self, name: str, source: Any, target: Any) -> None:
+        for buffer in (source, target):
+            if type(buffer) is not Buffer or buffer._device is not self._device:
+                given = buffer if type(buffer) is Buffer else describe(buffer)
+                raise bad_argument(name, f"expected a buffer on {self._device}, not {given}")
+        if name in ("reduce_scatter", "all_to_all") and source.size % self._size:
+            raise bad_argument(
+                name, f"{source.size} elements do not divide among {self._size} ranks"
+            )
+        scales = {
+            "all_gather": source.size * self._size,
+            "reduce_scatter": source.size // self._size,
+        }
+        wanted = scales.get(name, source.size)
+        if (target.dtype, target.size) != (source.dtype, wanted):
+            raise bad_argument(name, f"`out` must hold {wanted} x {source.dtype}, and is {target}")
+
+    def _start(self, requests: list[_Request]) -> None:
+        for a, b in itertools.permutations(requests, 2):
+            if a.accesses[1].writes and (
+                a.target._overlaps(b.source) or a.target._overlaps(b.target)
+            ):
+                problem = f"{a.operation} writes a buffer that {b.operation} uses at the same time"
+                raise bad_argument("batch", f"{problem}; give it one of its own")
+        remote = self._without_local(requests)
+        pending = None
+        if remote and self._channel is not None:
+            buffers = [buffer for each in remote for buffer in (each.source, each.target)]
+            accesses = tuple(access for each in remote for access in each.accesses)
+            operations = tuple(each.operation for each in remote)
+            exchange = Exchange(
+                self._channel,
+                f"{', '.join(map(str, operations))} at {here()}",
+                operations,
+                tuple(buffer._nbytes for buffer in buffers),
+                accesses,
+                any(each.wait is ComputeWait.NOW for each in remote),
+            )
+            label = operations[0].name if len(operations) == 1 else "batch"
+            if context.recorder is None:
+                pending = self._channel.start(
+                    exchange, [b._address(label) for b in buffers], buffers
+                )
+            else:
+                context.recorder.add(
+                    self._device, CommandKind.COLLECTIVE, label, exchange, buffers, accesses
+                )
+        for request in requests:
+            request.work._is_queued, request.work._pending = True, pending
+
+    def _without_local(self, requests: list[_Request]) -> list[_Request]:
+        """Does what needs no other rank, as copies. Returns the rest."""
+        sends, receives = (
+            [r for r in requests if (r.operation.name, r.operation.peer) == (name, self._rank)]
+            for name in ("send", "recv")
+        )
+        if [r.operation[1:3] for r in sends] != [r.operation[1:3] for r in receives]:
+            problem = "a send to this rank itself needs a matching recv in the same group.batch()"
+            raise bad_argument("send" if sends else "recv", problem)
+        copies = [(send.source, recv.target) for send, recv in zip(sends, receives, strict=True)]
+        if self._size == 1:
+            copies += [(r.source, r.target) for r in requests if r.source is not r.target]
+        for source, target in copies:
+            target.reshape(-1).copy_from(source.reshape(-1))
+        local = {id(request) for request in sends + receives}
+        return [request for request in requests if self._size > 1 and id(request) not in local]
+
+
+def _check_reduction(name: str, reduction: Any, buffer: Buffer) -> None:
+    if reduction not in REDUCTIONS:
+        raise bad_argument(name, f"op is {describe(reduction)}; use one of {', '.join(REDUCTIONS)}")
+    dtype = buffer.dtype
+    is_number = dtype.kind in "iufc" and dtype.isnative
+    if not is_number or (dtype.kind == "c" and reduction in ("min", "max")):
+        raise bad_argument(name, f"{dtype} has no {reduction}; view the buffer as another type")

@@ -1,0 +1,165 @@
+"""Drives a group's operations to their end, or to a `CollectiveError`.
+
+MPI moves data only while it is being called. So whoever waits for an operation polls all of them,
+and while nobody does, a background thread takes a turn now and then.
+"""
+
+from __future__ import annotations
+
+import os
+import threading
+import time
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+from seamline.backends.base import Mark, Transport
+from seamline.collectives.launcher import duplicate, mpi
+from seamline.collectives.messages import Agreement, Transfer
+from seamline.errors import CollectiveError, DeviceError
+from seamline.plan.operations import Operation
+from seamline.plan.views import Array
+
+_BACKGROUND_NAP = 5e-4
+_BACKGROUND_TURNS = 200  # without work, before the thread goes to sleep
+_POLLING = 20e-3  # seconds, after which a waiter naps between polls
+
+
+class Job:
+    """Operations that start together. With no `arrays`, the device moves their data."""
+
+    def __init__(self, label: str, operations: Sequence[Operation]) -> None:
+        self.label = label
+        self.operations = operations
+        self.arrays: list[tuple[Array, Array]] | None = None
+        self.ready: Mark | None = None  # this rank's own earlier work
+        self.on_device: Mark | None = None
+        self.is_agreed = self.is_moving = self.is_done = False
+        self.error: str | None = None
+        self.seconds = 0.0  # from when this rank was ready
+        self.since = time.monotonic()
+        self.steps: Iterator[None] = iter(())
+
+
+class Progress:
+    def __init__(self, comm: Any, timeout: float) -> None:
+        # Apart, because each communicator needs its calls in the same order on every rank.
+        self.headers, self._data = duplicate(comm, timeout), duplicate(comm, timeout)
+        self.transport: Transport | None = None
+        self.error: str | None = None
+        self._timeout = timeout
+        self._lock = threading.RLock()
+        self._jobs: deque[Job] = deque()
+        self._abandoned: list[Job] = []  # MPI may still write into their arrays
+        self._waiters = 0
+        self._awake = threading.Event()
+        self._closed = False
+        self._thread = threading.Thread(target=self._serve, name="seamline-mpi", daemon=True)
+        self._thread.start()
+
+    def start(self, job: Job) -> None:
+        with self._lock:
+            job.error = self.error
+            if job.error is None:
+                job.steps = self._steps(job)
+                self._jobs.append(job)
+                self.poll()
+        if not self._awake.is_set():
+            self._awake.set()
+
+    def _steps(self, job: Job) -> Iterator[None]:
+        all_done = mpi().Request.Testall
+        agreements = [Agreement(self.headers, operation) for operation in job.operations]
+        while not all_done([request for each in agreements for request in each.requests]):
+            yield
+        for each in agreements:
+            if problem := each.disagreement():
+                raise CollectiveError(problem)
+        job.is_agreed = True
+        if job.arrays is None:
+            job.is_moving = True
+            while job.on_device is None or not job.on_device.done():
+                if self.transport and (problem := self.transport.failure()):
+                    raise CollectiveError(problem)
+                yield
+            return
+        while job.ready is not None or next(j for j in self._jobs if not j.is_moving) is not job:
+            yield
+        pairs = zip(job.operations, job.arrays, strict=True)
+        transfers = [Transfer(self._data, operation, *arrays) for operation, arrays in pairs]
+        job.is_moving = True
+        while not all_done([transfer.request for transfer in transfers]):
+            yield
+        for transfer in transfers:
+            transfer.finish()
+
+    def poll(self) -> None:
+        with self._lock:
+            for job in list(self._jobs):
+                try:
+                    self._advance(job, time.monotonic())
+                except (CollectiveError, DeviceError, mpi().Exception) as error:
+                    self._break(job, str(error))
+                    return
+                except BaseException:  # such as Ctrl-C, which has ended the job's generator
+                    self._break(job, "it was interrupted")
+                    raise
+
+    def _advance(self, job: Job, now: float) -> None:
+        if job.ready is not None:  # the clock starts when this rank has done its part
+            job.since, job.ready = now, None if job.ready.done() else job.ready
+        if next(job.steps, job) is job:
+            job.is_done, job.seconds = True, now - job.since
+            self._jobs.remove(job)
+        elif now - job.since > self._timeout:
+            who = "it has not finished" if job.is_agreed else "another rank has not queued it"
+            raise CollectiveError(f"{who} within {self._timeout:g} s; a rank is dead or late")
+
+    def _break(self, culprit: Job, problem: str) -> None:
+        self.error = f"{culprit.label}: {problem}. The group is broken; restart the job"
+        for job in self._jobs:
+            job.error = self.error if job is culprit else f"{job.label} was cut off by {self.error}"
+        self._abandoned += self._jobs
+        self._jobs.clear()
+        if self.transport is not None:
+            self.transport.abort()
+
+    def wait(self, job: Job, is_enough: Callable[[], bool], timeout: float | None = None) -> bool:
+        """Returns whether it got there in time. Raises `CollectiveError`."""
+        started = time.monotonic()
+        self._waiters += 1
+        try:
+            while job.error is None and not is_enough():
+                self.poll()
+                waited = time.monotonic() - started
+                if timeout is not None and waited >= timeout and job.error is None:
+                    return is_enough()
+                if waited > _POLLING:
+                    time.sleep(1e-4)
+                elif not is_enough():
+                    os.sched_yield()
+        finally:
+            self._waiters -= 1
+        if job.error is not None:
+            raise CollectiveError(job.error)
+        return True
+
+    def _serve(self) -> None:
+        while self._awake.wait() and not self._closed:
+            idle = 0
+            while idle < _BACKGROUND_TURNS and not self._closed:
+                time.sleep(_BACKGROUND_NAP)
+                idle = 0 if self._jobs else idle + 1
+                if self._jobs and not self._waiters:
+                    self.poll()
+            self._awake.clear()
+            if self._jobs or self._closed:
+                self._awake.set()
+
+    def close(self) -> None:
+        self._closed = True
+        self._awake.set()
+        self._thread.join(self._timeout)
+        if self.error is None and not mpi().Is_finalized():
+            self.headers.Free()
+            self._data.Free()
