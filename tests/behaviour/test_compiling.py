@@ -77,6 +77,17 @@ def test_a_read_only_home_still_works(dev):
     assert done.stdout == "[5]\n", done.stderr
 
 
+def test_a_first_launch_may_be_recorded_while_every_cache_is_empty(dev, tmp_path):
+    code = """
+        import seamline as sl
+        dev = sl.device()
+        lib, x = dev.compile("kernel void k(global int *x) { *x = 5; }"), dev.zeros(1, "i4")
+        print(sl.graph(lambda: (lib.k(x, global_size=1), x.read())[1])())
+    """
+    done = run_python(code, XDG_CACHE_HOME=str(tmp_path), **selecting(dev))
+    assert done.stdout == "[5]\n", done.stderr
+
+
 def test_eight_processes_share_one_empty_cache(dev, folder, monkeypatch):
     for name, value in selecting(dev).items():
         monkeypatch.setenv(name, value)

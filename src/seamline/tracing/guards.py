@@ -7,6 +7,7 @@ weakly, so a plan does not keep alive the objects that it was recorded for.
 
 from __future__ import annotations
 
+import operator
 import weakref
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
@@ -73,16 +74,21 @@ def identical(expected: Any) -> Test:
 def same_items(expected: Sequence[Any]) -> Test:
     """For a sequence of plain values, which one guard checks faster than many."""
     kind, items = type(expected), tuple(expected)
-    identities = list(map(id, items))
 
     def holds(value: Any) -> bool:
         if type(value) is not kind or len(value) != len(items):
             return False
-        return list(map(id, value)) == identities or all(
+        return all(map(operator.is_, value, items)) or all(
             same(item)(found) for item, found in zip(items, value, strict=True)
         )
 
     return holds
+
+
+def same_entries(expected: dict[Any, Any]) -> Test:
+    """As `same_items`, for a dict."""
+    has_keys, has_values = same_keys(expected), same_items(list(expected.values()))
+    return lambda value: has_keys(value) and has_values(list(value.values()))
 
 
 def same_keys(expected: Any) -> Test:

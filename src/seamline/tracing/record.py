@@ -21,7 +21,7 @@ from seamline.runtime.overlaps import buffer_overlaps
 from seamline.runtime.selection import device
 from seamline.symbolic.arrays import Placeholder
 from seamline.symbolic.numbers import Trace, Traced
-from seamline.symbolic.trees import map_leaves
+from seamline.symbolic.trees import entries, map_leaves
 from seamline.tracing.arguments import StandIns, parameter_names
 from seamline.tracing.bytecode import Use
 from seamline.tracing.conditions import Conditions, Extents
@@ -137,10 +137,10 @@ def _content_guards(watch: Watch, recorder: Recorder) -> list[Guard]:
 
 def _name_held_buffers(watch: Watch, recorder: Recorder) -> None:
     for seen in watch.seen:
-        items = enumerate(seen.saved) if type(seen.saved) is list else ()
+        items = zip(*found, strict=True) if (found := entries(seen.saved)) else ()
         for label, value in [
             (seen.label, seen.value),
-            *((f"{seen.label}[{i}]", v) for i, v in items),
+            *((f"{seen.label}[{i!r}]", v) for i, v in items),
         ]:
             if type(value) is Buffer and value._nbytes == value._storage.nbytes:
                 slot = recorder.held_slots.get(value._storage.memory)

@@ -19,7 +19,7 @@ def is_standard(module: str, file: str | None) -> bool:
 
 def is_trusted(module: str, file: str | None) -> bool:
     package = module.partition(".")[0]
-    if is_standard(module, file):
+    if is_standard(module, file) or (file or "").startswith("<generated"):  # by pytools
         return True
     return package in _TRUSTED or _is_our_module(module) or package.startswith("namedtuple_")
 

@@ -7,6 +7,7 @@ blocking call to a helper thread, and sleep on a Python lock, which signals do i
 from __future__ import annotations
 
 import ctypes
+import os
 import queue
 import threading
 from time import perf_counter, sleep
@@ -64,6 +65,7 @@ class OpenClMark(Mark):
         while not self.done():
             if perf_counter() - started > _POLLING:
                 return self._sleep() if timeout is None else self._poll(started + timeout)
+            os.sched_yield()  # a CPU driver's worker is often woken on this very core
         return True
 
     def _poll(self, deadline: float) -> bool:

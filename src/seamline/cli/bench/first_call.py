@@ -16,7 +16,7 @@ from seamline.cli.bench.contenders.replayed import Replayed
 from seamline.cli.bench.workloads import workloads
 from seamline.cli.failure import Failure
 
-_CACHE_VARIABLES = ("SEAMLINE_CACHE_DIR", "POCL_CACHE_DIR", "CUDA_CACHE_PATH")
+_CACHE_VARIABLES = ("SEAMLINE_CACHE_DIR", "POCL_CACHE_DIR", "CUDA_CACHE_PATH", "XDG_CACHE_HOME")
 
 
 class FirstCall(NamedTuple):
