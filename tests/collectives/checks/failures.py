@@ -1,0 +1,86 @@
+"""Ranks that are late or disagree, each on a group of its own. These need two ranks."""
+
+import contextlib
+
+import pytest
+from collectives.world import expect, reduced
+from mpi4py import MPI
+
+import seamline as sl
+
+# What rank 0 and rank 1 do, given a group and eight floats.
+DISAGREEMENTS = {
+    "operation": (lambda g, x: g.all_reduce(x), lambda g, x: g.broadcast(x, 1)),
+    "reduction": (lambda g, x: g.all_reduce(x), lambda g, x: g.all_reduce(x, "max")),
+    "size": (lambda g, x: g.all_reduce(x), lambda g, x: g.all_reduce(x[:4])),
+    "dtype": (lambda g, x: g.all_reduce(x), lambda g, x: g.all_reduce(x.view("i4"))),
+    "root": (lambda g, x: g.broadcast(x, 0), lambda g, x: g.broadcast(x, 1)),
+}
+
+
+@contextlib.contextmanager
+def doomed_group(w, timeout):
+    MPI.COMM_WORLD.Barrier()
+    group = sl.Group(w.dev, timeout=timeout)
+    yield group
+    MPI.COMM_WORLD.Barrier()
+    group.close()
+
+
+def check_a_rank_that_never_arrives(w):
+    with doomed_group(w, timeout=1) as group:
+        (_, x), aside = w.spread(8), w.dev.full(8, 1, "f4")
+        if w.rank == 0:
+            work = group.all_reduce(x)
+            for consequence in (work.wait, x.read, x[2:4].read, lambda: group.broadcast(aside, 0)):
+                with pytest.raises(sl.CollectiveError, match="all_reduce"):
+                    consequence()
+        w.add(aside, 1)
+        expect(aside, 2)
+
+
+def check_what_is_computed_from_a_failure_cannot_be_read(w):
+    with doomed_group(w, timeout=1) as group:
+
+        @sl.graph
+        def step(y, x):
+            group.all_reduce(x)
+            group.sync_collective()
+            y.copy_from(x)
+
+        (_, x), y = w.spread(8), w.dev.zeros(8, "f4")
+        step(y, x)
+        y.read()
+        if w.rank == 0:
+            with pytest.raises(sl.CollectiveError, match="all_reduce"):
+                step(y, x)
+                y.read()
+
+
+def check_ranks_that_disagree(w):
+    for subject, calls in DISAGREEMENTS.items():
+        with doomed_group(w, timeout=2) as group:
+            _, x = w.spread(8)
+            with pytest.raises(sl.CollectiveError, match=r"all_reduce|broadcast"):
+                calls[w.rank](group, x).wait()
+                pytest.fail(f"a different {subject} went unnoticed")
+
+
+def check_a_message_that_is_not_the_one_expected(w):
+    for misfit in (lambda x: x[:4], lambda x: x[:7].view("u1"), lambda x: x.view("i4")):
+        with doomed_group(w, timeout=2) as group:
+            _, x = w.spread(8)
+            if w.rank == 0:
+                group.send(misfit(x), 1)
+                with contextlib.suppress(sl.CollectiveError):  # a sender need not find out
+                    w.dev.synchronize()
+            else:
+                with pytest.raises(sl.CollectiveError, match="recv"):
+                    group.recv(x, 0)
+                    x.read()
+
+
+def check_other_groups_go_on(w):
+    rows, x = w.spread(8)
+    w.group.all_reduce(x)
+    expect(x, reduced(rows))

@@ -1,0 +1,176 @@
+"""Collectives in graphs."""
+
+import functools
+
+import numpy as np
+import pytest
+from collectives.checks.operations import everything, expect_everything
+from collectives.world import expect, reduced
+
+import seamline as sl
+
+
+def check_all_operations_replay_on_new_buffers(w):
+    for wait in sl.ComputeWait:
+        graph = sl.graph(functools.partial(everything, w, wait=wait))
+        for share in (5, 5, 5, 0):
+            rows, x = w.spread(share * w.size)
+            w.skew()
+            expect_everything(w, graph(x), rows)
+        assert graph.stats.records == 2
+
+
+def check_new_numbers_and_temporaries(w):
+    group, dev, lib = w.group, w.dev, w.lib
+
+    def step(y, x, a):
+        for _ in range(3):  # the planner would gladly give these temporaries the same memory
+            part = dev.zeros(x.size, "f4")
+            lib.axpy(part, x, a, global_size=x.size)
+            group.all_reduce(part)
+            aside = dev.full(x.size, a, "f4")
+            lib.axpy(y, aside, 1, global_size=x.size)
+            group.sync_collective()
+            lib.axpy(y, part, 1, global_size=x.size)
+
+    for options in ({}, {"fuse": False}, {"memory": "driver"}):
+        graph = sl.graph(**options)(step)
+        for a in (1.0, 2.0, -3.0):
+            (rows, x), y = w.spread(32), dev.zeros(32, "f4")
+            w.skew()
+            graph(y, x, a)
+            expect(y, 3 * a * (reduced(rows) + 1), str(options))
+        assert graph.stats.records == 1
+
+
+def check_the_same_buffer_again_and_again(w):
+    group, add = w.group, w.add
+
+    @sl.graph(in_flight=2)
+    def step(x):
+        add(x, 1)
+        group.all_reduce(x, "max")  # and the sync is left to the caller
+
+    rows, x = w.spread(8)
+    for call in (step, step, step, step.submit, step.submit, step.submit):
+        w.skew()
+        call(x)
+    group.sync_collective()
+    expect(x, reduced(rows, "max") + 6)
+
+
+def check_a_graph_waits_for_an_eager_collective(w):
+    graph = sl.graph(w.add)
+    for _ in range(3):
+        rows, x = w.spread(8)
+        w.skew()
+        w.group.all_reduce(x)
+        graph(x, 1.0)
+        expect(x, reduced(rows) + 1)
+
+
+def check_ranks_keep_one_order_though_their_plans_differ(w):
+    group, rank = w.group, w.rank
+
+    @sl.graph
+    def step(x):
+        sl.host(lambda array: None, x[rank % 2])  # holds back another collective on each rank
+        group.all_reduce(x[0])
+        group.all_reduce(x[1])
+        group.sync_collective()
+
+    for _ in range(2):
+        rows, x = w.spread(16)
+        step(x.reshape((2, 8)))
+        expect(x, reduced(rows))
+
+
+def check_a_result_that_nobody_reads_is_still_sent(w):
+    group, dev, rank = w.group, w.dev, w.rank
+
+    @sl.graph
+    def step():
+        part = dev.full(4, rank + 1, "f4")
+        group.all_reduce(part)
+        return part if rank == 0 else None
+
+    for result in (step(), step()):
+        assert result is None or result.read().tolist() == [sum(range(w.size + 1))] * 4
+
+
+def check_in_the_body_of_a_loop(w):
+    group, add, lib = w.group, w.add, w.lib
+
+    @sl.graph
+    def solve(x, remaining):
+        def one_pass():
+            add(x, 1)
+            group.all_reduce(x)
+            lib.count_down(remaining, global_size=1)
+            group.all_reduce(remaining, "min")
+            group.sync_collective()
+
+        sl.while_loop(remaining, one_pass)
+
+    for passes in (3, 1):
+        (rows, x), remaining = w.spread(8), w.dev.full(1, passes + w.rank, "i4")
+        w.skew()
+        solve(x, remaining)
+        for _ in range(passes):
+            rows[:] = reduced(rows + 1)
+        expect(x, rows[0])
+    if w.size > 1:
+        (loop,) = solve.plan(x, remaining).commands
+        assert loop.path is sl.CapturePathKind.HOST_SEAM and loop.reason is not None
+
+
+def check_a_seam_between_start_and_sync(w):
+    group, add = w.group, w.add
+
+    @sl.graph
+    def step(x, y):
+        group.all_reduce(x)
+        sl.host(lambda array: np.negative(array, out=array), y)
+        group.sync_collective()
+        add(x, 1)
+
+    for _ in range(2):
+        (rows, x), y = w.spread(8), w.dev.full(8, 2, "f4")
+        w.skew()
+        step(x, y)
+        expect(x, reduced(rows) + 1)
+        expect(y, -2)
+
+
+def check_the_plan_points_out_an_early_use(w):
+    group, add = w.group, w.add
+
+    def step(x, forgetful):
+        group.all_reduce(x)
+        if not forgetful:
+            group.sync_collective()
+        add(x, 1)
+
+    for forgetful in (False, True):
+        (rows, x), graph = w.spread(8), sl.graph(step)
+        plan = graph.plan(x, forgetful)
+        if w.size > 1:  # one rank has nothing to wait for
+            assert plan.commands[0].kind is sl.CommandKind.COLLECTIVE
+            assert (" early" in plan.explain()) == forgetful, plan.explain()
+        w.skew()
+        graph(x, forgetful)
+        expect(x, reduced(rows) + 1)
+
+
+def check_recording_does_not_communicate(w):
+    (rows, x), group = w.spread(8), w.group
+    if w.rank == 0:
+        sl.graph(lambda x: (group.all_reduce(x, "max"), None)[1]).plan(x)
+    group.all_reduce(x)
+    expect(x, reduced(rows))
+
+
+def check_waiting_for_work_cannot_be_recorded(w):
+    group = w.group
+    with pytest.raises(sl.CaptureError, match="sync_collective"):
+        sl.graph(lambda x: group.all_reduce(x).wait())(w.dev.zeros(4, "f4"))
