@@ -27,6 +27,7 @@ def install() -> None:
     export_environment()
     # The loader matches libraries by soname, so later requests for the driver get this one.
     ctypes.CDLL(str(build.driver_folder() / _DRIVER), ctypes.RTLD_GLOBAL)
+    ctypes.CDLL(str(build.nccl_folder() / "libnccl.so.2"))
     nvrtc_hook.attach(nvrtc)
 
 
@@ -37,6 +38,8 @@ def export_environment() -> None:
     os.environ.setdefault("SEAMLINE_CACHE_DIR", str(build.programs_folder() / "cache"))
     os.environ["CUDA_SIMULATOR_TOOLCHAIN"] = str(build.toolchain_folder())
     _prepend("LD_LIBRARY_PATH", build.driver_folder())
+    _prepend("LD_LIBRARY_PATH", build.nccl_folder())
+    os.environ.setdefault("NCCL_MULTI_RANK_GPU_ENABLE", "1")  # every rank sees the same card
     _prepend("PYTHONPATH", build.SOURCES / "startup")
 
 

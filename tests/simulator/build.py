@@ -1,4 +1,4 @@
-"""Builds the driver, and the toolchain that compiles kernels for the CPU.
+"""Builds the driver, NCCL, and the toolchain that compiles kernels for the CPU.
 
 Each goes into a folder named after a hash of its inputs, so a folder that exists is up to date.
 """
@@ -36,6 +36,12 @@ def driver_folder() -> Path:
     """The folder that holds libcuda.so.1."""
     inputs = [*SOURCES.glob("driver/*"), *SOURCES.glob("calls/*"), SOURCES / "device" / "abi.h"]
     return _cached("driver", [*inputs, _cuda_header()], _build_driver)
+
+
+@functools.cache
+def nccl_folder() -> Path:
+    """The folder that holds libnccl.so.2."""
+    return _cached("nccl", [*SOURCES.glob("nccl/*"), SOURCES / "driver" / "errand.h"], _build_nccl)
 
 
 @functools.cache
@@ -91,6 +97,12 @@ def _build_driver(folder: Path) -> None:
     exports.write_text("{ global: cuGetProcAddress_v2; simulator_*; local: *; };")
     linking = ["-shared", "-pthread", "-Wl,-soname,libcuda.so.1", f"-Wl,--version-script={exports}"]
     _compile(*linking, *objects, "-o", folder / "libcuda.so.1")
+
+
+def _build_nccl(folder: Path) -> None:
+    flags = [*_DRIVER_FLAGS, "-O1", "-fwrapv", "-isystem", _cuda_header().parent]
+    sources = [SOURCES / "nccl" / "library.cpp", driver_folder() / "libcuda.so.1"]
+    _compile(*flags, "-shared", "-Wl,-soname,libnccl.so.2", *sources, "-o", folder / "libnccl.so.2")
 
 
 def _build_toolchain(folder: Path) -> None:

@@ -23,6 +23,13 @@ Action host_call_action(HostCall call) {
     };
 }
 
+Action errand_action(ErrandPtr errand) {
+    return [errand, attempt = errand->start()]() -> Turn {
+        for (auto [start, size] : errand->touches) check_access(address_of(start), size, "NCCL");
+        return {attempt()};
+    };
+}
+
 // Gives what an operation does on its turn. Each action holds `operation`, and so its parts.
 struct ActionMaker {
     const OperationPtr& operation;
@@ -51,7 +58,9 @@ struct ActionMaker {
         return once([&fill] { fill.run(); });
     }
 
-    Action operator()(const HostCall& call) const { return host_call_action(call); }
+    Action operator()(const HostCall& call) const {
+        return call.errand ? errand_action(call.errand) : host_call_action(call);
+    }
 
     Action operator()(const SignalSemaphores& list) const {
         return once([&list] {

@@ -4,6 +4,7 @@
 #include <optional>
 #include <variant>
 
+#include "errand.h"
 #include "kernel.h"
 #include "scheduler.h"
 #include "semaphore.h"
@@ -28,9 +29,11 @@ struct HostCall {
     HostCall(CUhostFn function, void* data) : function(function), data(data) {
         require(function, "the host function is null");
     }
+    explicit HostCall(ErrandPtr errand) : errand(std::move(errand)) {}
 
-    CUhostFn function;
-    void* data;
+    CUhostFn function = nullptr;
+    void* data = nullptr;
+    ErrandPtr errand;  // instead of a function
 };
 
 struct Child {};  // its graph, like a conditional's bodies, belongs to the node

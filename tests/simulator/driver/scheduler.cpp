@@ -142,6 +142,10 @@ bool poll(TaskPtr task) {
     return task->done;
 }
 
+void run_unasked() {
+    run_stint([] { return false; });
+}
+
 void relieve_full_queue() {
     for (size_t before = SIZE_MAX; pending_tasks > queue_capacity && pending_tasks < before;) {
         before = pending_tasks;

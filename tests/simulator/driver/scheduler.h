@@ -39,6 +39,9 @@ TaskPtr enqueue(const Tasks& needs, Action action = nullptr);
 void wait_for(TaskPtr task);  // may release the driver's lock for a while
 bool poll(TaskPtr task);
 
+// Runs pending work for a while, although the host does not wait for it.
+void run_unasked();
+
 // A real queue is finite: once it is full, the host is held up while some of the work runs.
 void relieve_full_queue();
 

@@ -21,6 +21,7 @@ from seamline.backends.base import (
     Semaphore,
     Timer,
     Traits,
+    Transport,
 )
 from seamline.backends.cuda import compiler, images, native, portable
 from seamline.backends.cuda.api import Context, call
@@ -88,6 +89,20 @@ class CudaBackend(Backend):
         with self.context:
             call(cu.cuMemFree if memory.host is None else cu.cuMemFreeHost, memory.handle)
         memory.handle = memory.host = None
+
+    def can_transport(self) -> bool:
+        try:
+            from seamline.backends.cuda import nccl
+        except ImportError:
+            return False
+        return nccl.is_usable()
+
+    def transport(
+        self, rank: int, size: int, share: Callable[[bytes], bytes], timeout: float
+    ) -> Transport:
+        from seamline.backends.cuda.nccl import NcclTransport
+
+        return NcclTransport(self.context, rank, size, share, timeout)
 
     def compile(self, source: Source) -> Module:
         def build() -> Built:
