@@ -56,7 +56,7 @@ def usable_devices():
 
 def pytest_generate_tests(metafunc):
     wanted = {"dev": KINDS, "cuda": KINDS[1:], "simulated": ["simulator"]}
-    wanted |= {"opencl": ["opencl"], "gpu": ["gpu"]}
+    wanted |= {"opencl": ["opencl"], "real_gpu": ["gpu"]}
     for name, kinds in wanted.items():
         if name in metafunc.fixturenames:
             devices = [device for device in usable_devices() if kind_of(device) in kinds]

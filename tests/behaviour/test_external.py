@@ -133,7 +133,7 @@ def test_what_captured_work_takes_from_outside_is_guarded(cuda):
 
 @pytest.mark.parametrize("capture", [False, True])
 @pytest.mark.parametrize("name", ["cupy", "torch"])
-def test_cupy_and_pytorch(gpu, name, capture):
+def test_cupy_and_pytorch(real_gpu, name, capture):
     library = pytest.importorskip(name)
 
     def multiply(stream, array, factor):
@@ -144,7 +144,8 @@ def test_cupy_and_pytorch(gpu, name, capture):
             with library.cuda.stream(library.cuda.ExternalStream(stream.ptr)):
                 library.as_tensor(array, device="cuda").mul_(factor)
 
-    step, x, y = around(multiply, capture=capture), gpu.zeros(2, "i4"), gpu.zeros(2, "i4")
+    step = around(multiply, capture=capture)
+    x, y = real_gpu.zeros(2, "i4"), real_gpu.zeros(2, "i4")
     for factor in (3, 4):
         step(x, y, factor)
         assert contents(y) == [factor, 1]
