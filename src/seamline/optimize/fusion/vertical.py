@@ -7,11 +7,13 @@ temporary that only the chain uses becomes a private variable, and needs no memo
 
 from __future__ import annotations
 
+import math
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from seamline.backends.base import Traits
+from seamline.errors import CompileError
 from seamline.kernels import datatypes as dt
 from seamline.kernels import shorthand as sh
 from seamline.kernels import syntax as s
@@ -20,7 +22,7 @@ from seamline.optimize.fusion.cells import cell_of, settled_checks
 from seamline.optimize.fusion.inputs import Input, Inputs, launch_of, parameter_for
 from seamline.optimize.pieces import Code, Piece
 from seamline.optimize.target import Target
-from seamline.plan.commands import Command
+from seamline.plan.commands import Command, Geometry
 from seamline.plan.views import Slot, View
 
 # These bound the time that a driver takes to compile. Most loops have a period that divides 48,
@@ -43,6 +45,8 @@ class Chain:
     def __init__(self, pieces: Sequence[Piece], census: Census) -> None:
         self.pieces = pieces
         self.geometry: Any = pieces[0].geometry
+        if isinstance(self.geometry, Geometry) and not pieces[0].code.uses_groups:
+            self.geometry = Geometry(self.geometry.global_size)
         inputs = Inputs()
         calls = tuple(
             (
@@ -82,9 +86,11 @@ class Chain:
             parameters, body = write_chain(self.shape, linker, ())
             return linker.unit([s.Function("fused", dt.VOID, parameters, sh.block(body), True)])
 
-        return launch_of(
-            target.generated(self.shape, write), self.geometry, self.inputs, self.commands()
-        )
+        function = target.generated(self.shape, write)
+        local_size = getattr(self.geometry, "example", self.geometry).local_size or ()
+        if math.prod(local_size) > function.max_group_size:
+            raise CompileError("together they need too many registers for their local size")
+        return launch_of(function, self.geometry, self.inputs, self.commands())
 
 
 def write_chain(
