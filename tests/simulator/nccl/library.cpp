@@ -128,6 +128,7 @@ EXPORTED Result ncclCommInitRankConfig(Communicator** made, int size, UniqueId i
         id.folder[sizeof id.folder - 1] = 0;
         *made = new Communicator(id, rank, size, !config || config->blocking != 0);
         std::thread(&Communicator::serve_peers, *made).detach();
+        on_exit([](int, void* left) { static_cast<Communicator*>(left)->mailbox.leave(); }, *made);
         return (*made)->join();
     });
 }
