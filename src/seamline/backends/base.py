@@ -56,9 +56,10 @@ class Adapter:
     pci_id: str | None
     uuid: str | None
     open: Callable[[], Backend]
+    adopted: Any = None  # the user's own queue or stream, which then is the main one
 
 
-@dataclass(eq=False, slots=True)
+@dataclass(eq=False, slots=True, weakref_slot=True)
 class Memory:
     """One allocation of the driver's."""
 
@@ -111,6 +112,17 @@ class Mark(ABC):
     @abstractmethod
     def wait(self, timeout: float | None = None) -> bool:
         """Whether the point was reached in time. Ctrl-C interrupts the wait."""
+
+
+class Imported(NamedTuple):
+    """Another library's array."""
+
+    memory: Memory
+    offset: int
+    shape: tuple[int, ...]
+    dtype: DType
+    owner: object  # keeps it alive
+    hand_back: Callable[[Mark], None] | None = None  # makes that library wait, if it has to
 
 
 class Timer(ABC):
@@ -201,6 +213,10 @@ class Queue(ABC):
         """Lends the queue to another library, in that library's terms. Needs no lock."""
 
     @abstractmethod
+    def imported(self, foreign: Any) -> Imported:
+        """Later work waits for the producer's. Raises `ArgumentError`, with only the problem."""
+
+    @abstractmethod
     def native(self, address: Address, shape: tuple[int, ...], dtype: DType, owner: object) -> Any:
         """An array for other libraries. With an `owner`, it is for use outside a seam."""
 
@@ -258,7 +274,8 @@ class Backend(ABC):
     traits: Traits
 
     @abstractmethod
-    def queue(self) -> Queue: ...
+    def queue(self, adopted: Any = None) -> Queue:
+        """A new queue, or one over the `adopted` of this back end's adapter."""
 
     @abstractmethod
     def timer(self) -> Timer: ...

@@ -24,7 +24,10 @@ from seamline.replay.scope import Scope
 from seamline.report.plan import Plan
 from seamline.runtime.context import context
 from seamline.runtime.engine import require_eager
+from seamline.runtime.interop import borrowing, is_foreign
+from seamline.runtime.selection import device_of
 from seamline.runtime.work import Work
+from seamline.symbolic.trees import map_leaves
 from seamline.tracing.record import record
 
 _log = logging.getLogger("seamline")
@@ -34,6 +37,7 @@ _DEBT_LIMIT = 8
 _REPAYMENT = 0.25
 
 R = TypeVar("R")
+T = TypeVar("T")
 
 
 class _Plans:
@@ -101,7 +105,10 @@ class Graph(Generic[R]):
             bound = args if instance is None else (instance, *args)
             run = functools.partial(self.__wrapped__, *bound, **kwargs)
             return run() if self._options.inline else context.recorder.nest(self._name, run)
-        entry, scope = self._prepare(instance, args, kwargs)
+        call = Call(instance, args, kwargs)
+        if call.objects and any(map(is_foreign, call.objects[instance is not None :])):
+            return self._with_buffers(self._call, call, instance, args, kwargs)
+        entry, scope = self._prepare(call, instance, args, kwargs)
         result: R = entry.replayer.call(scope)
         if instance is None and not kwargs:
             # Setting a repeat up costs about a call, so wait until buffers do come again.
@@ -112,18 +119,32 @@ class Graph(Generic[R]):
 
     def _submit(self, instance: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Work:
         require_eager("submit", "Call the graph instead: it becomes part of this one")
-        entry, scope = self._prepare(instance, args, kwargs)
+        call = Call(instance, args, kwargs)
+        if any(map(is_foreign, call.objects[instance is not None :])):
+            return self._with_buffers(self._submit, call, instance, args, kwargs)
+        entry, scope = self._prepare(call, instance, args, kwargs)
         return entry.replayer.submit(scope)
 
     def _plan(self, instance: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Plan:
         require_eager("plan", "Ask for the plan outside the graph")
-        entry, scope = self._prepare(instance, args, kwargs)
+        call = Call(instance, args, kwargs)
+        if any(map(is_foreign, call.objects[instance is not None :])):
+            return self._with_buffers(self._plan, call, instance, args, kwargs)
+        entry, scope = self._prepare(call, instance, args, kwargs)
         return Plan(entry.replayer, scope, entry.cause)
 
+    def _with_buffers(
+        self, method: Callable[..., T], call: Call, instance: Any, args: Any, kwargs: Any
+    ) -> T:
+        """Does it again, with buffers in place of other libraries' arrays."""
+        foreign = list(filter(is_foreign, call.objects))
+        device = call.buffers[0]._device if call.buffers else device_of(foreign)
+        with borrowing(device, f"graph '{self._name}', called") as borrow:
+            return method(instance, *map_leaves(borrow, (args, kwargs)))
+
     def _prepare(
-        self, instance: Any, args: tuple[Any, ...], kwargs: dict[str, Any]
+        self, call: Call, instance: Any, args: tuple[Any, ...], kwargs: dict[str, Any]
     ) -> tuple[Entry, Scope]:
-        call = Call(instance, args, kwargs)
         plans = self._plans_for(call.objects, instance) if call.objects else self._shared
         debtor = self._shared if instance is None else plans
         found = plans.cache.find(call)

@@ -19,6 +19,8 @@ from seamline.plan.views import SEAM_ORDER, Slot, SlotKind, everything_in, overl
 _IN_ORDER = (SEAM_ORDER, Access.READ_WRITE)
 # Starts and waits write this and all else reads it, which pins them to their places.
 _GATE = everything_in(Slot(SlotKind.HOST, 1))
+# Captured collectives keep their order through this.
+_AFTER_THE_LAST = (everything_in(Slot(SlotKind.HOST, 1)), Access.READ_WRITE)
 _OURS = (CommandKind.COLLECTIVE, CommandKind.SYNC)
 
 
@@ -39,10 +41,27 @@ def _wait_for(collective: Command) -> Iterator[Command]:
         yield replace(collective, kind=CommandKind.SYNC, payload=None, accesses=accesses)
 
 
+def _start_of(collective: Command) -> Command:
+    """An empty node that takes a captured collective's place in the order of the seams.
+
+    The collective follows it. So a later seam runs once that is launched, not once it has ended.
+    """
+    link = (everything_in(Slot(SlotKind.HOST, 1)), Access.READ_WRITE)
+    return replace(
+        collective,
+        kind=CommandKind.BARRIER,
+        payload=None,
+        operands=(),
+        accesses=(),
+        implied=(link, _IN_ORDER),
+    )
+
+
 def _with_waits(
     commands: Sequence[Command], is_body: bool, notes: Counter[str]
 ) -> Iterator[Command]:
     under_way: list[Command] = []
+    has_seams = any(c.reason is not None and c.kind not in _OURS for c in commands)
     for command in commands:
         if command.kind is CommandKind.SYNC:
             ended = [each for each in under_way if each.payload.channel is command.payload]
@@ -64,7 +83,11 @@ def _with_waits(
         under_way = [each for each in under_way if each not in ended]
         if command.kind is CommandKind.COLLECTIVE:
             is_fence = command.reason is None and command.payload.blocks_all
-            command = replace(command, implied=(_IN_ORDER,), is_fence=is_fence)
+            command = replace(command, implied=(_AFTER_THE_LAST,))
+            if command.reason is None and has_seams:
+                yield (start := _start_of(command))
+                command.implied += start.implied[:1]
+            command.is_fence = is_fence
             under_way.append(command)
         yield command
     for each in under_way:  # the next pass, or the next call, reuses its temporaries

@@ -36,5 +36,6 @@ class Recording:
     result: Any = None  # what the function returned, with views and values for leaves
     arguments: dict[Slot, int] = field(default_factory=dict)  # the buffer that each starts with
     held: dict[Slot, Storage] = field(default_factory=dict)
+    storages: set[Storage] = field(default_factory=set)  # foreign ones may share a held slot
     fresh: list[Slot] = field(default_factory=list)
     made_in_body: dict[int, list[object]] = field(default_factory=dict)  # by command index

@@ -60,7 +60,10 @@ class Replayer:
         )
         self._calls_back = CommandKind.CALLBACK in kinds
         communicates = CommandKind.COLLECTIVE in kinds or CommandKind.SYNC in kinds
-        self._in_flight = 1 if self._is_exclusive or communicates else options.in_flight
+        is_adopted = recording.device is not None and self._engine.is_adopted
+        self._in_flight = (
+            1 if self._is_exclusive or communicates or is_adopted else options.in_flight
+        )
         self._adopt(self._planned(recording.commands, None))
         self._untried = bool(self.plan.worth_a_trial)
 

@@ -25,12 +25,13 @@ _MEMORY_NODES = (CommandKind.ALLOCATE, CommandKind.FREE)
 
 
 class Run:
-    __slots__ = ("_engine", "_failed", "_instance", "_scope", "marks")
+    __slots__ = ("_collectives", "_engine", "_failed", "_instance", "_scope", "marks")
 
     def __init__(self, engine: Engine, instance: Instance, scope: Scope) -> None:
         self._engine = engine
         self._instance = instance
         self._scope = scope
+        self._collectives: list[Any] = []  # those launched inside regions
         self._failed: Command | None = None  # the seam whose function has raised
         self.marks: dict[Signal | None, Mark] = {}
 
@@ -42,6 +43,7 @@ class Run:
                     signalled = self._instance.executables[step].launch()
                 for channel, pending in announced:
                     channel.launched(pending)
+                    self._collectives.append(pending)
                 if signalled:
                     self.marks.update(zip(step.signals, signalled, strict=True))
                 continue
@@ -91,6 +93,8 @@ class Run:
         command, engine, queue = seam.command, self._engine, self._instance.queue
         if seam.signal:
             self.marks[seam.signal].wait()
+            for pending in self._collectives:  # a failure also ends the wait, without the data
+                pending.await_host(0)
         if command.reason is _PYTHON:
             self._call(command)
         elif command.is_staging:

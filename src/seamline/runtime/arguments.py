@@ -10,6 +10,7 @@ import numpy as np
 from seamline.kernels.signature import Access
 from seamline.location import bad_argument
 from seamline.runtime.buffer import Buffer
+from seamline.runtime.interop import is_foreign
 from seamline.runtime.packing import describe
 from seamline.symbolic.numbers import concrete
 
@@ -26,7 +27,7 @@ class Local:
 
 
 def _narrowed(command: str, buffer: Any, access: Access) -> Narrowed:
-    if type(buffer) is not Buffer:
+    if type(buffer) is not Buffer and not is_foreign(buffer):
         raise bad_argument(command, f"expected a Buffer, not {describe(buffer)}")
     return Narrowed(buffer, access)
 

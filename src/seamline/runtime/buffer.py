@@ -137,6 +137,12 @@ class Buffer:
     def __reduce__(self) -> Any:
         raise bad_argument("pickle", "a buffer is device memory; store buffer.read() instead")
 
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
+        require_eager("np.asarray", "Use buffer.read(), and compute on it with sl.host")
+        if copy is False:
+            raise bad_argument("np.asarray", "a buffer reaches the host only as a copy")
+        return np.asarray(self.read(), dtype)
+
     def _address(self, command: str) -> Address:
         if type(self._storage) is not Storage or self._shift is not None:
             raise cannot_record(
@@ -291,7 +297,7 @@ class Buffer:
             transfers.await_value(engine, engine.main, self._address(label), pattern)
 
     def native(self) -> Any:
-        """The same memory as a PyOpenCL array, or as an object with `__cuda_array_interface__`."""
+        """The same memory as a PyOpenCL array, or with DLPack and the CUDA array interface."""
         require_eager("native", "Use sl.external, which gives its function such arrays")
         engine = self._device._engine
         engine.join()

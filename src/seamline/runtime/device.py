@@ -24,6 +24,7 @@ from seamline.runtime.context import context
 from seamline.runtime.engine import Engine, footprint_of, require_eager
 from seamline.runtime.events import Event, Semaphore
 from seamline.runtime.factory import KernelFactory
+from seamline.runtime.interop import as_buffer
 from seamline.runtime.packing import describe, element_packer
 from seamline.runtime.program import Program
 from seamline.runtime.shapes import as_dtype, as_shape
@@ -45,7 +46,7 @@ class Device:
     def _engine(self) -> Engine:
         with self._opening:
             if "_engine" not in vars(self):
-                vars(self)["_engine"] = Engine(self._adapter.open())
+                vars(self)["_engine"] = Engine(self._adapter.open(), self._adapter.adopted)
         return self._engine
 
     @property
@@ -142,6 +143,14 @@ class Device:
         buffer = self._allocate("array", host.shape, host.dtype)
         buffer.write(host)
         return buffer
+
+    def asarray(self, foreign: Any, shape: Any = None, dtype: Any = None) -> Buffer:
+        """A buffer over another library's array, without a copy. It keeps that array alive.
+
+        It takes PyOpenCL arrays and buffers on OpenCL, and DLPack or `__cuda_array_interface__` on
+        CUDA. `shape` and `dtype` reinterpret the bytes.
+        """
+        return as_buffer(self, foreign, shape, dtype)
 
     def pinned(self, shape: Any, dtype: Any) -> Array:
         """A NumPy array in page-locked memory, which needs no staging copy."""

@@ -83,10 +83,11 @@ engines: weakref.WeakSet[Engine] = weakref.WeakSet()
 
 
 class Engine:
-    def __init__(self, backend: Backend) -> None:
+    def __init__(self, backend: Backend, adopted: Any = None) -> None:
         self.backend = backend
+        self.is_adopted = adopted is not None
         self.lock = threading.RLock()
-        self.main = backend.queue()
+        self.main = backend.queue(adopted)
         self.allocator = Allocator(backend, self.retire)
         self.staging = StagingPool(backend, self.retire)
         self.detached: list[Detached] = []

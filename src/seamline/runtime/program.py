@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import weakref
 from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, Any
 
@@ -17,9 +18,11 @@ from seamline.runtime.arguments import Local, Narrowed
 from seamline.runtime.buffer import Buffer
 from seamline.runtime.context import context
 from seamline.runtime.geometry import Geometries
+from seamline.runtime.interop import borrowing, is_foreign
 from seamline.runtime.packing import describe, suits, value_packer
 from seamline.symbolic.arrays import Placeholder, refuse
 from seamline.symbolic.numbers import Traced, concrete, lift
+from seamline.symbolic.trees import map_leaves
 
 if TYPE_CHECKING:
     from seamline.runtime.device import Device
@@ -122,6 +125,11 @@ class Kernel:
                 and buffer._device is device
                 and not buffer._offset
             ):
+                if is_foreign(buffer):
+                    with borrowing(device, self._name) as borrow:
+                        sizes = {"global_size": global_size, "local_size": local_size, "grid": grid}
+                        converted = map_leaves(borrow, args)
+                        return self(*converted, **sizes, block=block, shared_bytes=shared_bytes)
                 self._check_buffer(port, buffer)
         for position, port in self._values:
             operands[position] = port.packed(operands[position])
@@ -258,11 +266,17 @@ class _Kernels(Mapping[str, Kernel]):
         return message
 
 
+# The likeliest devices for a graph whose arguments do not name one.
+recently_compiled_on: weakref.WeakKeyDictionary[Device, None] = weakref.WeakKeyDictionary()
+
+
 class Program:
     """Compiled kernels. Each is an attribute, and an entry of `kernels`."""
 
     def __init__(self, device: Device, module: Module) -> None:
         self._kernels = _Kernels(device, module)
+        recently_compiled_on.pop(device, None)
+        recently_compiled_on[device] = None
         vars(self).update({**self._kernels, **vars(self)})
 
     @property

@@ -7,21 +7,26 @@ import logging
 import os
 import re
 import threading
+import weakref
 from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
 from seamline.backends.base import Adapter, Framework
-from seamline.backends.discovery import discover
+from seamline.backends.discovery import adopt, adoption, discover
 from seamline.errors import DeviceError, NoDeviceError
 from seamline.location import bad_argument
 from seamline.runtime.device import Device
 from seamline.runtime.packing import describe
+from seamline.runtime.program import recently_compiled_on
 
 _log = logging.getLogger("seamline")
 _lock = threading.RLock()
 _refusals: dict[Device, str] = {}
+_adoptions: weakref.WeakValueDictionary[tuple[Framework, int], Device] = (
+    weakref.WeakValueDictionary()
+)
 
 _PCI_ID = re.compile(r"(?:([0-9a-f]{4,8}):)?([0-9a-f]{2}:[0-9a-f]{2})(\.\d)?")
 _VENDORS = {"amd": ("advanced micro devices", "authenticamd"), "intel": ("genuineintel",)}
@@ -99,15 +104,35 @@ def _as_choice(which: Any) -> int | str | None:
     )
 
 
+def _adopted(framework: Framework, key: int, foreign: Any) -> Device:
+    with _lock:
+        if (found := _adoptions.get((framework, key))) is None:
+            adapter = adopt(framework, key, foreign)
+            found = _adoptions[framework, key] = Device(adapter, (framework,))
+        return found
+
+
+def device_of(arrays: list[Any]) -> Device:
+    """Where a graph runs whose arguments are all other libraries' arrays."""
+    queue = getattr(arrays[0], "queue", None)
+    if (adopted := adoption(queue)) and (found := _adoptions.get(adopted[:2])):
+        return found
+    framework = Framework.OPENCL if "pyopencl" in type(arrays[0]).__module__ else Framework.CUDA
+    likely = (each for each in reversed(list(recently_compiled_on)) if each.framework is framework)
+    return next(likely, None) or device(queue, framework=framework)
+
+
 def device(which: Any = None, *, framework: Framework | str | None = None) -> Device:
     """The best usable device that matches: GPU before CPU, CUDA before OpenCL.
 
     `which` is an index, a UUID, a PCI id, a vendor or part of a name. An index counts the devices
     of `framework`, or all of `devices()`. The defaults come from `SEAMLINE_DEVICE` and
-    `SEAMLINE_FRAMEWORK`.
+    `SEAMLINE_FRAMEWORK`. Given a PyOpenCL queue or a CUDA stream, the device works in order on it.
     """
     if isinstance(which, Device):
         return which
+    if (adopted := adoption(which)) is not None:
+        return _adopted(*adopted)
     asked = []
     if which is None and (which := os.environ.get("SEAMLINE_DEVICE") or None):
         asked.append(f"SEAMLINE_DEVICE={which}")

@@ -219,6 +219,7 @@ class Recorder:
         )
 
     def _held_slot(self, storage: Storage) -> Slot:
+        self.recording.storages.add(storage)
         slot = self.held_slots.get(storage.memory)
         if slot is None:
             slot = self.held_slots[storage.memory] = Slot(SlotKind.HELD, storage.nbytes)

@@ -3,15 +3,18 @@
 from __future__ import annotations
 
 import uuid
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
 from cuda.bindings import driver as cu
 
 from seamline.backends.base import Adapter, Framework
-from seamline.backends.cuda.api import attribute, call
+from seamline.backends.cuda.api import Context, attribute, call
 from seamline.backends.cuda.backend import CudaBackend
+from seamline.backends.cuda.foreign import LEGACY_STREAM, PER_THREAD_STREAM, Stream
 from seamline.errors import NoDeviceError
+from seamline.location import bad_argument
 
 _OLDEST_DRIVER = 13000
 
@@ -49,3 +52,17 @@ def adapters() -> list[Adapter]:
     if not count:
         raise NoDeviceError("the driver lists no GPU; check CUDA_VISIBLE_DEVICES")
     return [describe(call(cu.cuDeviceGet, ordinal)) for ordinal in range(count)]
+
+
+def adopt(handle: int, stream: Any) -> Adapter:
+    adapters()  # initialises the driver, or says why not
+    status, context = cu.cuStreamGetCtx(handle or LEGACY_STREAM)
+    if status and handle > PER_THREAD_STREAM:
+        raise bad_argument("device", f"{stream!r} is not a live CUDA stream: {status.name}")
+    if status:  # a default stream, on a thread that has no context yet
+        context = call(cu.cuDevicePrimaryCtxRetain, call(cu.cuDeviceGet, 0))
+    with Context(None, context):
+        device = call(cu.cuCtxGetDevice)
+    adapter = describe(device)
+    opener = partial(adapter.open, context)  # type: ignore[call-arg]
+    return replace(adapter, open=opener, adopted=Stream(handle or LEGACY_STREAM, stream))

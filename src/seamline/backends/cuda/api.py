@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import weakref
 from collections.abc import Callable
 from typing import Any
 
 from cuda.bindings import driver as cu
 
+from seamline.backends.base import Memory
 from seamline.errors import DeviceError, OutOfMemory
 
 Status = cu.CUresult
@@ -40,14 +42,15 @@ def call(function: Callable[..., tuple[Any, ...]], *arguments: Any) -> Any:
 
 
 class Context:
-    """A device's primary context, which PyTorch and CuPy use too.
+    """A device's primary context, which PyTorch and CuPy use too, or that of an adopted stream.
 
     Inside `with`, it is current. Another library's choice of context is put back afterwards.
     """
 
-    def __init__(self, device: Any) -> None:
+    def __init__(self, device: Any, handle: Any = None) -> None:
         self.device = device
-        self.handle = call(cu.cuDevicePrimaryCtxRetain, device)
+        self.memories: weakref.WeakValueDictionary[int, Memory] = weakref.WeakValueDictionary()
+        self.handle = handle or call(cu.cuDevicePrimaryCtxRetain, device)
         self._address = int(self.handle)
 
     def is_current(self) -> bool:

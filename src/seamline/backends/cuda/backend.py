@@ -54,15 +54,15 @@ class CudaBackend(Backend):
         patches_each_node=True,
     )
 
-    def __init__(self, device: Any, architecture: str) -> None:
+    def __init__(self, device: Any, architecture: str, context: Any = None) -> None:
         compiler.version()
-        self.context = Context(device)
+        self.context = Context(device, context)
         self._architecture = architecture
         self._events = EventPool(self.context)
         self._conditions = cache(lambda: self.compile_native(CONDITIONS).functions["choose"])
 
-    def queue(self) -> Queue:
-        return CudaQueue(self._events, self._conditions)
+    def queue(self, adopted: Any = None) -> Queue:
+        return CudaQueue(self._events, self._conditions, adopted)
 
     def timer(self) -> Timer:
         return CudaTimer(self.context)
@@ -74,7 +74,9 @@ class CudaBackend(Backend):
         if nbytes >> 63:
             raise OutOfMemory("that is more than a pointer can span")
         with self.context:
-            return Memory(int(call(cu.cuMemAlloc, nbytes)), nbytes)
+            memory = Memory(int(call(cu.cuMemAlloc, nbytes)), nbytes)
+        self.context.memories[memory.handle] = memory
+        return memory
 
     def allocate_pinned(self, nbytes: int) -> Memory:
         with self.context:

@@ -9,14 +9,28 @@ from typing import Any
 from cuda.bindings import driver as cu
 
 from seamline.backends.base import CaptureFailed, Op
-from seamline.backends.cuda.api import call, failure
+from seamline.backends.cuda import dlpack
+from seamline.backends.cuda.api import Context, call, failure
 from seamline.collector import collector_paused
 from seamline.plan.views import DType
+
+LEGACY_STREAM, PER_THREAD_STREAM, _NO_WAIT = 1, 2, -1
+
+
+def order_streams(first: int, second: int) -> None:
+    """Makes the second wait for what is on the first. The context must be current."""
+    event = call(cu.cuEventCreate, cu.CUevent_flags.CU_EVENT_DISABLE_TIMING)
+    try:
+        call(cu.cuEventRecord, event, first)
+        call(cu.cuStreamWaitEvent, second, event, 0)
+    finally:
+        cu.cuEventDestroy(event)
 
 
 @dataclass(frozen=True)
 class Stream:
     ptr: int
+    owner: object = None
 
     def __cuda_stream__(self) -> tuple[int, int]:
         return 0, self.ptr
@@ -24,10 +38,16 @@ class Stream:
 
 class DeviceArray:
     def __init__(
-        self, ptr: int, shape: tuple[int, ...], dtype: DType, stream: int | None, owner: object
+        self,
+        ptr: int,
+        shape: tuple[int, ...],
+        dtype: DType,
+        stream: int | None,
+        owner: object,
+        context: Context,
     ) -> None:
         self.ptr, self.shape, self.dtype = ptr, shape, dtype
-        self._owner = owner
+        self._owner, self._stream, self._context = owner, stream, context
         self.__cuda_array_interface__ = {
             "version": 3,
             "data": (0 if 0 in shape else ptr, False),
@@ -37,6 +57,25 @@ class DeviceArray:
             "strides": None,
             "stream": stream,
         }
+
+    def __dlpack_device__(self) -> tuple[int, int]:
+        return dlpack.CUDA, int(self._context.device)
+
+    def __dlpack__(
+        self,
+        *,
+        stream: int | None = None,
+        max_version: Any = None,
+        dl_device: Any = None,
+        copy: Any = None,
+    ) -> Any:
+        if copy or (dl_device is not None and tuple(dl_device) != self.__dlpack_device__()):
+            raise BufferError("this array can only be shared, on its own device; use read()")
+        if self._stream is not None and stream not in (_NO_WAIT, self._stream):
+            with self._context:
+                order_streams(self._stream, stream or LEGACY_STREAM)
+        array = dlpack.described(self.__cuda_array_interface__, self)
+        return dlpack.export(array, int(self._context.device), max_version)
 
 
 def capture(op: Op) -> Any:

@@ -8,11 +8,12 @@ from typing import Any
 
 from cuda.bindings import driver as cu
 
-from seamline.backends.base import Address, Body, Executable, Function, Mark, Op, Queue
+from seamline.backends.base import Address, Body, Executable, Function, Imported, Mark, Op, Queue
 from seamline.backends.cuda import signals
 from seamline.backends.cuda.api import call
 from seamline.backends.cuda.foreign import DeviceArray, Stream
 from seamline.backends.cuda.graph import CudaGraph
+from seamline.backends.cuda.importing import imported
 from seamline.backends.cuda.marks import CudaMark, EventPool
 from seamline.plan.commands import FENCES, CommandKind
 from seamline.plan.hazards import Edges
@@ -27,12 +28,14 @@ _COPIES = {
 
 
 class CudaQueue(Queue):
-    def __init__(self, events: EventPool, conditions: Callable[[], Function]) -> None:
+    def __init__(self, events: EventPool, conditions: Callable[[], Function], adopted: Any) -> None:
         self.conditions = conditions
         self.context = events.context
         self.events = events
+        self.is_adopted = adopted is not None
         with self.context:
-            self.stream = call(cu.cuStreamCreate, cu.CUstream_flags.CU_STREAM_NON_BLOCKING)
+            flags = cu.CUstream_flags.CU_STREAM_NON_BLOCKING
+            self.stream = cu.CUstream(adopted.ptr) if adopted else call(cu.cuStreamCreate, flags)
 
     def run(self, op: Op) -> None:
         with self.context:
@@ -74,7 +77,13 @@ class CudaQueue(Queue):
         with self.context:
             yield Stream(int(self.stream))
 
+    def imported(self, foreign: Any) -> Imported:
+        with self.context:
+            return imported(foreign, self)
+
     def native(self, address: Address, shape: tuple[int, ...], dtype: DType, owner: object) -> Any:
         # Within a seam the work is on this stream anyway, and a wait for it would end a capture.
         stream = None if owner is None else int(self.stream)
-        return DeviceArray(address[0].handle + address[1], shape, dtype, stream, owner)
+        return DeviceArray(
+            address[0].handle + address[1], shape, dtype, stream, owner, self.context
+        )

@@ -8,6 +8,7 @@ import shutil
 import struct
 import tempfile
 import uuid
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -18,6 +19,7 @@ from seamline.backends.base import Adapter, Framework
 from seamline.backends.opencl.api import device_info
 from seamline.backends.opencl.backend import OpenClBackend
 from seamline.errors import NoDeviceError
+from seamline.location import bad_argument
 
 _UUID, _PCI_BUS_INFO, _AMD_TOPOLOGY = 0x106A, 0x410F, 0x4037
 _NVIDIA_DOMAIN, _NVIDIA_BUS, _NVIDIA_SLOT = 0x400A, 0x4008, 0x4009
@@ -93,3 +95,10 @@ def adapters() -> list[Adapter]:
             "driver, or for the CPU the 'cpu' extra (x86-64 Linux) or the system's pocl-opencl-icd"
         )
     return found
+
+
+def adopt(handle: int, queue: Any) -> Adapter:
+    if queue.properties & cl.command_queue_properties.OUT_OF_ORDER_EXEC_MODE_ENABLE:
+        raise bad_argument("device", "this queue is out of order; give an in-order one")
+    opener = partial(OpenClBackend, queue.device, queue.context)
+    return replace(describe(queue.device), open=opener, adopted=queue)

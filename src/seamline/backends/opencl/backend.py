@@ -6,6 +6,7 @@ import logging
 import os
 import re
 import shutil
+import weakref
 from collections.abc import Mapping
 from functools import cached_property
 from time import perf_counter
@@ -49,8 +50,9 @@ _PATIENCE = 8
 
 
 class OpenClBackend(Backend):
-    def __init__(self, device: Any) -> None:
+    def __init__(self, device: Any, context: Any = None) -> None:
         self.device = device
+        self.memories: weakref.WeakValueDictionary[int, Memory] = weakref.WeakValueDictionary()
         is_pocl = device.platform.name == "Portable Computing Language"
         self.wakes_for_each_command = is_pocl and bool(re.match("pthread|cpu-(?!min)", device.name))
         is_cpu = bool(device.type & cl.device_type.CPU)
@@ -73,17 +75,21 @@ class OpenClBackend(Backend):
                 "this PoCL links kernels with ld, which is missing; install binutils"
             )
         try:
-            self.context = cl.Context([device])
+            self.context = context or cl.Context([device])
             self._probe = build_program(self.context, device, _PROBE, [])
         except (cl.Error, CompileError) as error:
             raise NoDeviceError(
                 f"its driver cannot build a kernel ({str(error).splitlines()[0]}); install "
                 "another, such as the system's pocl-opencl-icd"
             ) from None
-        self._side = cl.CommandQueue(self.context)  # for what must not wait behind users' work
+        self._side = cl.CommandQueue(
+            self.context, self.device
+        )  # for what must not wait behind users' work
 
-    def queue(self) -> Queue:
-        return OpenClQueue(self, cl.CommandQueue(self.context))
+    def queue(self, adopted: Any = None) -> Queue:
+        queue = OpenClQueue(self, adopted or cl.CommandQueue(self.context, self.device))
+        queue.shared = adopted is not None
+        return queue
 
     def timer(self) -> Timer:
         return OpenClTimer(self._profiling)
@@ -91,7 +97,7 @@ class OpenClBackend(Backend):
     @cached_property
     def _profiling(self) -> Any:
         return cl.CommandQueue(
-            self.context, properties=cl.command_queue_properties.PROFILING_ENABLE
+            self.context, self.device, properties=cl.command_queue_properties.PROFILING_ENABLE
         )
 
     def import_semaphore(self, descriptor: int, timeline: bool) -> Semaphore:
@@ -106,7 +112,9 @@ class OpenClBackend(Backend):
             raise translated(error) from None
 
     def allocate(self, nbytes: int) -> Memory:
-        return Memory(self._buffer(nbytes), nbytes)
+        memory = Memory(self._buffer(nbytes), nbytes)
+        self.memories[memory.handle.int_ptr] = memory
+        return memory
 
     def allocate_pinned(self, nbytes: int) -> Memory:
         buffer = self._buffer(nbytes, cl.mem_flags.ALLOC_HOST_PTR)

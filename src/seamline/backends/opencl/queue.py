@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 import pyopencl as cl
 
-from seamline.backends.base import Address, Body, Executable, Mark, Op, Queue
+from seamline.backends.base import Address, Body, Executable, Imported, Mark, Op, Queue
 from seamline.backends.opencl.api import translated
 from seamline.backends.opencl.kernels import BoundKernel
 from seamline.backends.opencl.lanes import LanedRegion
@@ -51,7 +51,11 @@ class OpenClQueue(Queue):
     def branch(self, number: int) -> OpenClQueue:
         """A further queue, for the branches of this one's regions."""
         while len(self._branches) <= number:
-            self._branches.append(OpenClQueue(self.backend, cl.CommandQueue(self.backend.context)))
+            self._branches.append(
+                OpenClQueue(
+                    self.backend, cl.CommandQueue(self.backend.context, self.backend.device)
+                )
+            )
         return self._branches[number]
 
     def run(self, op: Op) -> None:
@@ -89,6 +93,11 @@ class OpenClQueue(Queue):
             yield self.handle
         finally:
             self.last = None
+
+    def imported(self, foreign: Any) -> Imported:
+        from seamline.backends.opencl.importing import imported  # it loads pyopencl.array
+
+        return imported(foreign, self)
 
     def native(self, address: Address, shape: tuple[int, ...], dtype: DType, owner: object) -> Any:
         from pyopencl.array import Array

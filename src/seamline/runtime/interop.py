@@ -1,0 +1,107 @@
+"""Other libraries' device arrays, in place of buffers."""
+
+from __future__ import annotations
+
+import functools
+import math
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from seamline.backends.base import Mark
+from seamline.errors import ArgumentError
+from seamline.location import bad_argument, cannot_record
+from seamline.runtime.allocator import Storage
+from seamline.runtime.buffer import Buffer
+from seamline.runtime.context import context
+from seamline.runtime.shapes import as_dtype, as_shape
+from seamline.symbolic.arrays import Placeholder
+from seamline.symbolic.numbers import Traced
+
+if TYPE_CHECKING:
+    from seamline.runtime.device import Device
+
+HandBack = Callable[[Mark], None]
+
+
+@functools.lru_cache(maxsize=256)
+def _is_foreign_type(kind: type) -> bool:
+    if issubclass(kind, np.ndarray):
+        return False
+    names = {(each.__module__.partition(".")[0], each.__name__) for each in kind.__mro__}
+    is_pyopencl = bool(names & {("pyopencl", "Array"), ("pyopencl", "MemoryObjectHolder")})
+    return is_pyopencl or hasattr(kind, "__dlpack__") or hasattr(kind, "__cuda_array_interface__")
+
+
+def is_foreign(value: Any) -> bool:
+    if type(value) in (Buffer, Placeholder, Traced):
+        return False
+    kind: type = type(value)
+    return _is_foreign_type(kind) or "__cuda_array_interface__" in getattr(value, "__dict__", ())
+
+
+def imported(device: Device, foreign: Any, command: str) -> tuple[Buffer, HandBack | None]:
+    """A buffer over the same memory, whose commands come after the producer's work so far."""
+    if not is_foreign(foreign):
+        problem = (
+            f"a {type(foreign).__name__} is no device array; device.array copies from the host"
+        )
+        raise bad_argument(command, problem)
+    engine = device._engine
+    try:
+        with engine.lock:
+            memory, offset, shape, dtype, owner, hand_back = engine.main.imported(foreign)
+    except ArgumentError as error:
+        raise bad_argument(command, f"a {type(foreign).__name__} cannot be used: {error}") from None
+    if hand_back is not None and context.recorder is not None:
+        raise cannot_record(
+            command,
+            "this array's library works on another queue, which a replay would not wait for. Pass "
+            "the array as an argument of the graph, or adopt its queue with sl.device(queue)",
+        )
+    storage = Storage(memory, memory.nbytes)
+    engine.retire_with(storage, [owner].clear)  # its own allocator must not reuse it any sooner
+    return Buffer(device, storage, offset, tuple(shape), as_dtype(command, dtype)), hand_back
+
+
+def as_buffer(device: Device, foreign: Any, shape: Any, dtype: Any) -> Buffer:
+    buffer = foreign if type(foreign) is Buffer else imported(device, foreign, "asarray")[0]
+    if buffer._device is not device:
+        raise bad_argument("asarray", f"{buffer} is on another device; use array(buffer.read())")
+    if shape is None:
+        return buffer if dtype is None else buffer.view(dtype)
+    shape, dtype = (
+        as_shape("asarray", shape),
+        buffer.dtype if dtype is None else as_dtype("asarray", dtype),
+    )
+    if (nbytes := math.prod(shape) * dtype.itemsize) > buffer.nbytes:
+        raise bad_argument(
+            "asarray", f"{shape} x {dtype} takes {nbytes} bytes, and it has {buffer.nbytes}"
+        )
+    return buffer._view(buffer._offset, shape, dtype)
+
+
+@contextmanager
+def borrowing(device: Device, command: str) -> Iterator[Callable[[Any], Any]]:
+    """Gives a function that turns foreign arrays into buffers. Their libraries wait afterwards."""
+    lenders: list[HandBack] = []
+
+    def borrow(value: Any) -> Any:
+        if not is_foreign(value):
+            return value
+        buffer, hand_back = imported(device, value, command)
+        lenders.extend([hand_back] if hand_back else [])
+        return buffer
+
+    try:
+        yield borrow
+    finally:
+        if lenders:
+            engine = device._engine
+            with engine.lock:
+                engine.order(engine.main, None)
+                mark = engine.main.mark()
+            for hand_back in lenders:
+                hand_back(mark)
