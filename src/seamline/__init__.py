@@ -29,6 +29,10 @@ from seamline.runtime.program import Kernel, Program
 from seamline.runtime.seams import barrier, callback, external, host
 from seamline.runtime.selection import device, devices
 from seamline.runtime.work import Work
+from seamline.timeline.trace import trace
+from seamline.timeline.trace import trace_if_asked as _trace_if_asked
+
+_trace_if_asked()
 
 __version__ = "0.1.0"
 
@@ -69,5 +73,6 @@ __all__ = [
     "overwrites",
     "readonly",
     "switch",
+    "trace",
     "while_loop",
 ]

@@ -176,13 +176,13 @@ def test_unsuitable_cuda_arrays_are_refused(cuda):
 
 @both_ways
 @pytest.mark.parametrize("name", ["cupy", "torch"])
-def test_cupy_and_pytorch_arrays(gpu, name, way):
+def test_cupy_and_pytorch_arrays(real_gpu, name, way):
     library = pytest.importorskip(name)
     ones = library.ones(
         1 << 20, dtype=library.float32, **({"device": "cuda"} if name == "torch" else {})
     )
-    axpy = gpu.compile(SOURCE).axpy
+    axpy = real_gpu.compile(SOURCE).axpy
     y = ones * 2
     way(lambda y, x: axpy(y, x, 3, global_size=1 << 20))(y, ones)
     assert float(y.min()) == float(y.max()) == 5
-    assert float(library.from_dlpack(gpu.full(9, 2, "f4").native()).sum()) == 18
+    assert float(library.from_dlpack(real_gpu.full(9, 2, "f4").native()).sum()) == 18

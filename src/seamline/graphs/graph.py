@@ -36,6 +36,9 @@ _log = logging.getLogger("seamline")
 _DEBT_LIMIT = 8
 _REPAYMENT = 0.25
 
+# Each is told of every recording, with the function and its counts. Replays never look here.
+observers: list[Callable[[Callable[..., Any], Entry, Stats], None]] = []
+
 R = TypeVar("R")
 T = TypeVar("T")
 
@@ -176,6 +179,8 @@ class Graph(Generic[R]):
         plans.stats.records += 1
         entry = Entry(conditions, Replayer(recording, self._options, plans.stats), cause)
         plans.cache.add(call, entry)
+        for observe in observers:
+            observe(self.__wrapped__, entry, plans.stats)
         return entry, recording.trace.evaluate(call.numbers)
 
     def _note_recording(self, debtor: _Plans, cause: str) -> None:

@@ -25,6 +25,7 @@ from seamline.replay.run import Run
 from seamline.replay.scope import Scope
 from seamline.runtime.engine import Engine, Footprint
 from seamline.runtime.work import Work
+from seamline.timeline import spans
 
 _log = logging.getLogger("seamline")
 
@@ -144,7 +145,12 @@ class Replayer:
         """Fails if the instance has been bound anew, or another queue or thread is in the way."""
         engine = self._engine
         with engine.lock:
-            if instance.binding is not binding or engine.detached or self._lock.locked():
+            if (
+                instance.binding is not binding
+                or engine.detached
+                or self._lock.locked()
+                or spans.current
+            ):
                 return False
             self._stats.replays += 1
             self._stats.updates += instance.update(values, None)
@@ -181,6 +187,7 @@ class Replayer:
             if self._untried:
                 self._rehearse(scope)
             lane, instance = self._prepare(scope)
+            scope.arena = lane.arena
             run, schedule = Run(engine, instance, scope), self.plan.schedule
             detached = lane.queue is not engine.main
             footprint, finished = None, False

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from seamline.backends.base import Address, Mark
@@ -16,7 +17,8 @@ from seamline.runtime.context import run_seam
 from seamline.runtime.control import LIMIT, chosen_branch
 from seamline.runtime.engine import Engine, Footprint
 from seamline.runtime.transfers import await_value, peek
-from seamline.runtime.work import deliver
+from seamline.runtime.work import deliver, wait_until
+from seamline.timeline import spans
 
 _PYTHON = SeamReason.HOST_FUNCTION
 _ROUND_TRIP = 12  # a look at the flag costs about as much as this many idle launches
@@ -40,7 +42,8 @@ class Run:
             if isinstance(step, Region):
                 announced = list(map(self._announce, step.collectives)) if step.collectives else ()
                 with self._engine.lock:
-                    signalled = self._instance.executables[step].launch()
+                    launch = self._instance.executables[step].launch
+                    signalled = launch() if spans.current is None else self._traced(step, launch)
                 for channel, pending in announced:
                     channel.launched(pending)
                     self._collectives.append(pending)
@@ -54,12 +57,18 @@ class Run:
                     self._catch_up(Schedule(plan.steps[place + 1 :], plan.deliveries), self._failed)
                 raise
 
+    def _traced(self, region: Region, launch: Callable[[], Sequence[Mark]]) -> Sequence[Mark]:
+        labels = list(dict.fromkeys(command.label for command in region.commands[:64]))
+        name = f"{self._scope.recording.name}: {', '.join(labels[:4])}"
+        with spans.on_device(self._engine, self._instance.queue, name, "region"):
+            return launch()
+
     def _addresses(self, command: Command) -> list[Address]:
         return list(map(self._instance.resolve, command.operands))
 
     def _announce(self, command: Command) -> tuple[Any, object]:
         channel = command.payload.channel
-        return channel, channel.announce(command.payload, self._addresses(command))
+        return channel, channel.announce(command.payload, self._addresses(command), self._scope)
 
     def _sync(self, command: Command) -> None:
         if command.payload is not None:
@@ -92,7 +101,7 @@ class Run:
     def _seam(self, seam: Seam) -> None:
         command, engine, queue = seam.command, self._engine, self._instance.queue
         if seam.signal:
-            self.marks[seam.signal].wait()
+            wait_until(self.marks[seam.signal], None, command.label)
             for pending in self._collectives:  # a failure also ends the wait, without the data
                 pending.await_host(0)
         if command.reason is _PYTHON:
@@ -102,7 +111,10 @@ class Run:
             deliver(arrays[type(command.operands[1]) is HostView])
             command.payload(*arrays)
         elif command.kind is CommandKind.EXTERNAL:
-            with queue.foreign() as native_queue:
+            with (
+                spans.on_device(engine, queue, command.label, "seam"),
+                queue.foreign() as native_queue,
+            ):
                 self._call(command, native_queue)
         elif command.kind is CommandKind.COLLECTIVE:
             command.payload.channel.start(command.payload, self._addresses(command), self._scope)
@@ -114,7 +126,8 @@ class Run:
         elif command.kind is CommandKind.WAIT_VALUE:
             await_value(engine, queue, *map(self._instance.resolve, command.operands))
         elif command.kind is CommandKind.WHILE_LOOP:
-            self._loop(command)
+            with spans.on_host(command.label, "seam"):
+                self._loop(command)
         elif (
             index := chosen_branch(command.kind, self._flag(command), len(command.bodies))
         ) is not None:

@@ -18,13 +18,14 @@ from seamline.symbolic.trees import map_leaves
 
 
 class Scope:
-    __slots__ = ("_made", "call", "end", "recording", "staging", "storages", "values")
+    __slots__ = ("_made", "arena", "call", "end", "recording", "staging", "storages", "values")
 
     def __init__(self, recording: Recording, call: Call, values: list[Any]) -> None:
         self.recording = recording
         self.call = call
         self.values = values
         self.storages: dict[Slot, Storage] = {}  # of the slots that the call itself allocates
+        self.arena: Storage | None = None  # kept from reuse for as long as a collective needs it
         self.staging: Memory | None = None
         self.end: Mark | None = None  # the end of the call's device work, if anyone needs it
         self._made: dict[object, Any] = {}

@@ -10,6 +10,7 @@ from seamline.kernels.signature import Access
 from seamline.location import cannot_record
 from seamline.plan.commands import CommandKind
 from seamline.plan.views import DType
+from seamline.timeline import spans
 
 if TYPE_CHECKING:
     from seamline.runtime.allocator import Storage
@@ -66,7 +67,11 @@ class InSeam:
 def run_seam(function: Callable[..., Any], *args: Any) -> None:
     context.recorder = InSeam()
     try:
-        function(*args)
+        if spans.current is None:
+            function(*args)
+        else:
+            with spans.on_host(getattr(function, "__name__", "seam"), "seam"):
+                function(*args)
     finally:
         context.recorder = None
 

@@ -18,6 +18,7 @@ from seamline.kernels.signature import Access
 from seamline.location import bad_argument
 from seamline.plan.commands import FENCES, CommandKind, Geometry
 from seamline.plan.views import Array
+from seamline.progress import progress
 from seamline.runtime.allocator import MemoryStats, Storage
 from seamline.runtime.buffer import Buffer
 from seamline.runtime.context import context
@@ -31,6 +32,7 @@ from seamline.runtime.shapes import as_dtype, as_shape
 from seamline.runtime.transfers import pinned_array
 from seamline.symbolic.arrays import Placeholder
 from seamline.symbolic.numbers import Traced, concrete, lift
+from seamline.timeline import spans
 
 
 class Device:
@@ -181,7 +183,8 @@ class Device:
         builders = {"opencl": backend.compile, "cuda": backend.compile_native}
         if (build := builders.get(str(language).lower())) is None:
             raise bad_argument("compile", f"unknown language {language!r}; use 'opencl' or 'cuda'")
-        return Program(self, build(loaded))
+        with progress(f"compiling {os.path.basename(loaded.name)}"):
+            return Program(self, build(loaded))
 
     def load(self, file: str | os.PathLike[str] | bytes | bytearray | memoryview) -> Program:
         """Opens what `seamline build` wrote, or PTX, a CUBIN or a fatbin: a path, or its bytes."""
@@ -221,7 +224,11 @@ class Device:
             if engine.detached:
                 is_fence = (shown_as or kind) in FENCES
                 engine.order(engine.main, None if is_fence else footprint_of(operands, accesses))
-            engine.main.run(Op(kind, payload, bound))
+            if spans.current is None:
+                engine.main.run(Op(kind, payload, bound))
+            else:
+                with spans.on_device(engine, engine.main, label, "command"):
+                    engine.main.run(Op(kind, payload, bound))
         engine.pace(1)
 
     def _fill_by_kernel(self, target: Buffer, pattern: bytes | Traced, size: int) -> None:

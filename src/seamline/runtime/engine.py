@@ -7,14 +7,18 @@ the byte ranges that it touches until it is done. Later work waits for it only i
 
 from __future__ import annotations
 
+import atexit
+import os
 import threading
 import weakref
 from collections import deque
 from collections.abc import Callable, Iterable
+from contextlib import suppress
+from functools import cached_property
 from typing import Any, NamedTuple, Protocol, TypeAlias
 
 from seamline.backends.base import Backend, Mark, Memory, Queue
-from seamline.errors import OutOfMemory
+from seamline.errors import Error, OutOfMemory
 from seamline.kernels.signature import Access
 from seamline.location import cannot_record, here
 from seamline.runtime.allocator import Allocator, StagingPool, Storage
@@ -25,6 +29,7 @@ from seamline.runtime.work import deliver_finished, timed_out, wait_until
 _WINDOW = 2048
 _WINDOWS = 8
 _MAX_DETACHED = 64
+_PATIENCE_AT_EXIT = 10  # seconds
 
 Footprint: TypeAlias = dict[Memory, list[tuple[int, int, bool]]]  # start, stop, writes
 
@@ -82,10 +87,22 @@ class _Submission(NamedTuple):
 engines: weakref.WeakSet[Engine] = weakref.WeakSet()
 
 
+@atexit.register
+def _finish_at_exit() -> None:
+    """A driver that is still compiling or running when it is unloaded may crash."""
+    for engine in list(engines):
+        if engine.process == os.getpid():
+            with suppress(Error):
+                marks = [engine.main.mark(), *(work.mark for work in engine.detached if work.mark)]
+                for mark in marks:
+                    mark.wait(_PATIENCE_AT_EXIT)
+
+
 class Engine:
     def __init__(self, backend: Backend, adopted: Any = None) -> None:
         self.backend = backend
         self.is_adopted = adopted is not None
+        self.process = os.getpid()
         self.lock = threading.RLock()
         self.main = backend.queue(adopted)
         self.allocator = Allocator(backend, self.retire)
@@ -115,6 +132,11 @@ class Engine:
         """Puts all detached work before whatever comes next."""
         with self.lock:
             self.order(self.main, None)
+
+    @cached_property
+    def idle_queue(self) -> Queue:
+        """For reading the device's clock without waiting for work."""
+        return self.backend.queue()
 
     def lane(self, index: int) -> Queue:
         while len(self._lanes) <= index:

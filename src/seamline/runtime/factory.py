@@ -10,6 +10,7 @@ from seamline.kernels.analysis import signature_of
 from seamline.kernels.origin import Origin
 from seamline.kernels.source import Source
 from seamline.kernels.syntax import Unit
+from seamline.progress import progress
 from seamline.runtime.program import keep_while_used
 
 if TYPE_CHECKING:
@@ -53,9 +54,9 @@ class KernelFactory:
             unit, source = write(), Source("", "<generated>")
             signature = signature_of(unit, *unit.kernels)
             backend = self._device._engine.backend
-            function = self._only_function(
-                backend.compile_unit(unit, {signature.name: signature}, source)
-            )
+            with progress("compiling a generated kernel"):
+                module = backend.compile_unit(unit, {signature.name: signature}, source)
+            function = self._only_function(module)
             function.origin = Origin.generated(unit, source)
             return function
 

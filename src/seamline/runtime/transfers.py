@@ -17,7 +17,8 @@ from seamline.backends.base import Address, Mark, Memory, Op, Queue
 from seamline.plan.commands import CommandKind
 from seamline.plan.views import Array, DType
 from seamline.runtime.engine import Engine
-from seamline.runtime.work import deliver
+from seamline.runtime.work import deliver, wait_until
+from seamline.timeline import spans
 
 if TYPE_CHECKING:
     from seamline.runtime.buffer import Buffer
@@ -67,7 +68,8 @@ def _queue(engine: Engine, kind: CommandKind, device: Address, host: Address, nb
     with engine.lock:
         if engine.detached:
             engine.order(engine.main, {device[0]: [(device[1], device[1] + nbytes, writes)]})
-        engine.main.run(Op(kind, nbytes, [device, host] if writes else [host, device]))
+        with spans.on_device(engine, engine.main, kind.value, "command"):
+            engine.main.run(Op(kind, nbytes, [device, host] if writes else [host, device]))
         return engine.main.mark()
 
 
@@ -127,7 +129,7 @@ def read(buffer: Buffer, out: Array) -> None:
         try:
             source = (memory, offset + start)
             mark = _queue(engine, CommandKind.READ, source, (staging, 0), chunk.size)
-            mark.wait()
+            wait_until(mark, None, "read")
             chunk[:] = host_bytes(staging)[: chunk.size]
             mark = None
         finally:

@@ -13,6 +13,7 @@ from seamline.backends.base import Mark
 from seamline.errors import Timeout
 from seamline.location import bad_argument, here
 from seamline.plan.views import Array
+from seamline.timeline import spans
 
 _BACKLOG = 64
 
@@ -20,7 +21,12 @@ _BACKLOG = 64
 def wait_until(mark: Mark, timeout: float | None, what: str) -> None:
     if timeout is not None and not timeout >= 0:
         raise bad_argument(what, f"the timeout is {timeout!r}; give seconds, or None")
-    if not mark.wait(timeout):
+    if spans.current is None:
+        is_reached = mark.wait(timeout)
+    else:
+        with spans.on_host(what, "wait"):
+            is_reached = mark.wait(timeout)
+    if not is_reached:
         raise timed_out(what, timeout)
 
 

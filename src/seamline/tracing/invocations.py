@@ -233,7 +233,7 @@ class Invocations:
         return lambda scope, operands: build(*[recipe(scope, operands) for recipe in recipes])
 
     def _function(self, function: FunctionType) -> Recipe:
-        code, namespace = function.__code__, function.__globals__
+        code, namespace, title = function.__code__, function.__globals__, function.__name__
         if not (function.__closure__ or function.__defaults__ or function.__kwdefaults__):
             return constant(function)
         rebound = set().union(*(mentions(each).rebound_cells for each in nested_code(code)))
@@ -259,6 +259,7 @@ class Invocations:
             twin = FunctionType(code, namespace, closure=closure)
             for index in recursive:
                 closure[index].cell_contents = twin
+            twin.__name__ = title
             twin.__defaults__, twin.__kwdefaults__ = defaults(scope, operands)
             return twin
 

@@ -82,6 +82,7 @@ class OpenClBackend(Backend):
                 f"its driver cannot build a kernel ({str(error).splitlines()[0]}); install "
                 "another, such as the system's pocl-opencl-icd"
             ) from None
+        self._twins: dict[Any, Any] = {}
         self._side = cl.CommandQueue(
             self.context, self.device
         )  # for what must not wait behind users' work
@@ -92,13 +93,13 @@ class OpenClBackend(Backend):
         return queue
 
     def timer(self) -> Timer:
-        return OpenClTimer(self._profiling)
+        return OpenClTimer(self._profiling_twin)
 
-    @cached_property
-    def _profiling(self) -> Any:
-        return cl.CommandQueue(
-            self.context, self.device, properties=cl.command_queue_properties.PROFILING_ENABLE
-        )
+    def _profiling_twin(self, queue: Any) -> Any:
+        if queue not in self._twins:
+            profiling = cl.command_queue_properties.PROFILING_ENABLE
+            self._twins[queue] = cl.CommandQueue(self.context, self.device, profiling)
+        return self._twins[queue]
 
     def import_semaphore(self, descriptor: int, timeline: bool) -> Semaphore:
         return import_semaphore(self.context, self.device, descriptor, timeline)

@@ -1,11 +1,12 @@
 """Events with timing.
 
-Profiling slows every command of a queue, so the markers that carry timestamps stand on a queue of
-their own, tied into the work on both sides.
+Profiling slows every command of a queue, so the markers that carry timestamps stand on a twin of
+that queue, tied into the work on both sides.
 """
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any
 
 import pyopencl as cl
@@ -15,16 +16,17 @@ from seamline.backends.opencl.marks import OpenClMark
 
 
 class OpenClTimer(Timer):
-    def __init__(self, profiling_queue: Any) -> None:
+    def __init__(self, twin_of: Callable[[Any], Any]) -> None:
         self.release = lambda: None
-        self._profiling = profiling_queue
+        self._twin_of = twin_of
         self._event: Any = None
 
     def record(self, queue: Any) -> Any:
         reached = cl.enqueue_marker(queue)
         queue.flush()
-        self._event = cl.enqueue_marker(self._profiling, wait_for=[reached])
-        self._profiling.flush()
+        twin = self._twin_of(queue)
+        self._event = cl.enqueue_marker(twin, wait_for=[reached])
+        twin.flush()
         return self.hold_back(queue)
 
     def hold_back(self, queue: Any) -> Any:

@@ -1,0 +1,1 @@
+"""A timeline of what ran, for Perfetto."""
