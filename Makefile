@@ -4,6 +4,9 @@ BIN := .venv/bin
 # NVIDIA's packages are large, so the demo takes them only where there is a driver for them.
 DEMO_EXTRAS := cpu $(if $(shell command -v nvidia-smi),cuda) $(if $(MATRIX),demo)
 
+# The tests start many interpreters, each of which would compile the package again.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: demo setup test lint
 .NOTPARALLEL:
 

@@ -46,7 +46,7 @@ class Captured:
             for planned, bound in zip(self._operands, operands, strict=True)
         ]
         function, *arguments = self.invocation.bind(scope, natives)
-        run_seam(function, stream, *arguments)
+        run_seam("capture", function, stream, *arguments)
 
 
 def regions_of(schedule: Schedule) -> Iterator[Region]:

@@ -154,7 +154,7 @@ class Run:
             operands.append(operand)
         function, *arguments = command.payload.bind(self._scope, operands)
         try:
-            run_seam(function, *queue, *arguments)
+            run_seam(command.label, function, *queue, *arguments)
         except Exception as error:
             self._failed = command
             error.add_note(

@@ -64,13 +64,13 @@ class InSeam:
         )
 
 
-def run_seam(function: Callable[..., Any], *args: Any) -> None:
+def run_seam(label: str, function: Callable[..., Any], *args: Any) -> None:
     context.recorder = InSeam()
     try:
         if spans.current is None:
             function(*args)
         else:
-            with spans.on_host(getattr(function, "__name__", "seam"), "seam"):
+            with spans.on_host(label, "seam"):
                 function(*args)
     finally:
         context.recorder = None

@@ -32,6 +32,10 @@ def as_narrowed(value: Any) -> Narrowed | None:
     return value if type(value) is Narrowed else None
 
 
+def name_of(function: Any) -> str:
+    return str(getattr(function, "__name__", type(function).__name__))
+
+
 def holds_buffers(value: Any) -> bool:
     return Buffer in map(type, leaves(value))
 
@@ -80,7 +84,7 @@ def host(function: Callable[..., Any], /, *args: Any) -> None:
     arrays = list(_host_copies(given))
     deliver()
     supply = iter(arrays)
-    run_seam(function, *_replaced(args, lambda _: next(supply)))
+    run_seam(name_of(function), function, *_replaced(args, lambda _: next(supply)))
     for each, array in zip(given, arrays, strict=True):
         if each.access.writes:
             each.buffer.write(array)
@@ -106,7 +110,7 @@ def external(function: Callable[..., Any], /, *args: Any, capture: bool = False)
         return engine.main.native(buffer._address("external"), buffer.shape, buffer.dtype, None)
 
     with engine.main.foreign() as queue:
-        run_seam(function, queue, *_replaced(args, native))
+        run_seam(name_of(function), function, queue, *_replaced(args, native))
 
 
 class NativeCall:

@@ -28,6 +28,7 @@ from seamline.plan.views import (
 from seamline.replay.recording import Recording
 from seamline.runtime.allocator import Storage
 from seamline.runtime.buffer import Buffer
+from seamline.runtime.seams import name_of
 from seamline.symbolic.arrays import Placeholder, host_view
 from seamline.symbolic.numbers import Traced
 from seamline.tracing.host_arrays import HostArrays
@@ -116,7 +117,7 @@ class Recorder:
         return command
 
     def seam(self, kind: CommandKind, function: Any, args: tuple[Any, ...], capture: bool) -> None:
-        label = getattr(function, "__name__", type(function).__name__)
+        label = name_of(function)
         invocation, operands, accesses = self.invocations.plan(function, args, capture)
         for operand in operands:
             if type(operand) is Buffer:
