@@ -74,8 +74,6 @@ plate = dev.empty((width, width), np.float32)
 group.all_gather(band[1:-1], plate)
 temperatures = plate.read()
 if rank == 0:
-    print(
-        f"mean {temperatures.mean():.4f}, corner of the hot square {temperatures[hot, hot][0, 0]:.4f}"
-    )
+    print(f"mean {temperatures.mean():.4f}, hottest {temperatures.max():.4f}")
     if options.save:
         np.save(options.save, temperatures)

@@ -5,30 +5,29 @@ from __future__ import annotations
 import logging
 import os
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
-
 from seamline.backends.base import Address, Op, Transport
+from seamline.collectives.layout import layout_of
 from seamline.collectives.pending import Pending
 from seamline.collectives.progress import Job, Progress
 from seamline.errors import ArgumentError, CollectiveError
 from seamline.kernels.signature import Access
 from seamline.plan.commands import CommandKind
 from seamline.plan.operations import Operation
-from seamline.plan.views import round_up
 from seamline.runtime.device import Device
 from seamline.runtime.engine import Footprint
+from seamline.runtime.transfers import host_bytes
 
 _log = logging.getLogger("seamline")
 
 _MOST_PENDING = 1024
-_ALIGNMENT = 64
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False, slots=True)
 class Exchange:
     """Operations that start together: the payload of a collective command.
 
@@ -105,36 +104,54 @@ class Channel:
         with engine.lock:
             if engine.detached:
                 engine.order(engine.main, footprint)
-        pending = self._pending_for(exchange, footprint, holds)
+        pending = self._pending_for(exchange, footprint, holds, exchange.blocks_all)
         if exchange.is_on_device:
-            self._start_on_device(exchange, addresses, pending)
+            with self._failing_as(pending):
+                self._start_on_device(exchange, addresses, pending)
         else:
             self._stage(exchange, addresses, pending)
             self._progress.start(pending.job)
         self._track(pending)
         return pending
 
-    def announce(self, exchange: Exchange, addresses: Sequence[Address]) -> Pending:
-        """For a captured exchange that is about to be launched: the ranks must still agree."""
-        pending = self._pending_for(exchange, exchange.footprint(addresses), None)
-        self._agree(pending)
+    def announce(self, exchange: Exchange, addresses: Sequence[Address], holds: object) -> Pending:
+        """For a captured exchange that is about to be launched: the ranks must still agree.
+
+        Its region may compute anything from it, so all later work waits for that agreement.
+        """
+        pending = self._pending_for(exchange, exchange.footprint(addresses), holds, True)
+        with self._failing_as(pending):
+            self._agree(pending)
         return pending
 
     def launched(self, pending: Pending) -> None:
         with self._engine.lock:
             pending.job.on_device = self._engine.main.mark()
+            pending._is_settled = True  # all later work is behind it, and shares its failure
         self._track(pending)
 
-    def _pending_for(self, exchange: Exchange, footprint: Footprint, holds: object) -> Pending:
+    def _pending_for(
+        self, exchange: Exchange, footprint: Footprint, holds: object, blocks_all: bool
+    ) -> Pending:
         self.require_usable(exchange.label)
         job = Job(exchange.label, exchange.operations)
-        return Pending(self._engine, self._progress, job, footprint, exchange.blocks_all, holds)
+        return Pending(self._engine, self._progress, job, footprint, blocks_all, holds)
+
+    @contextmanager
+    def _failing_as(self, pending: Pending) -> Iterator[None]:
+        """A start that fails must still guard its buffers, and give the first cause."""
+        try:
+            yield
+        except CollectiveError:
+            self._track(pending)
+            pending.await_host(0)
+            raise
 
     def _agree(self, pending: Pending) -> None:
         with self._engine.lock:
             pending.job.ready = self._engine.main.mark()
         self._progress.start(pending.job)
-        if self._checks:
+        if self._checks or pending.job.error:
             pending.await_host(None)
 
     def _start_on_device(
@@ -153,36 +170,17 @@ class Channel:
 
     def _stage(self, exchange: Exchange, addresses: Sequence[Address], pending: Pending) -> None:
         """Copies the sources to the host. The targets go back when something needs them."""
-        engine, sizes = self._engine, exchange.sizes
-        offsets, end = [], 0
-        for number, operation in enumerate(exchange.operations):
-            in_place = operation.name in ("all_reduce", "broadcast", "send", "recv")
-            after_source = round_up(end + sizes[2 * number], _ALIGNMENT)
-            offsets += [end, end if in_place else after_source]
-            end = (
-                after_source
-                if in_place
-                else round_up(after_source + sizes[2 * number + 1], _ALIGNMENT)
-            )
-        pending.staging = staging = engine.take_staging(max(end, 1))
-        types = [operation.dtype for operation in exchange.operations for _ in range(2)]
-        arrays: dict[tuple[int, int, Any], Any] = {
-            (at, n, dtype): np.ndarray(n // dtype.itemsize, dtype, staging.host, at)
-            for at, n, dtype in zip(offsets, sizes, types, strict=True)
-        }
-        flat = [arrays[key] for key in zip(offsets, sizes, types, strict=True)]
-        pending.job.arrays = list(zip(flat[::2], flat[1::2], strict=True))
-        parts = [
-            part
-            for part in zip(addresses, offsets, sizes, exchange.accesses, strict=True)
-            if part[2]
-        ]
-        pending.uploads = [(address, at, n) for address, at, n, access in parts if access.writes]
-        with engine.lock:
-            for address, at, nbytes, access in parts:
-                if access.reads:
-                    engine.main.run(Op(CommandKind.READ, nbytes, [(staging, at), address]))
-                    pending.job.ready = engine.main.mark()
+        engine = self._engine
+        layout = layout_of(exchange.operations, exchange.sizes, exchange.accesses)
+        pending.staging = staging = engine.take_staging(layout.nbytes)
+        if layout.downloads:
+            with engine.lock:
+                for operand, at, nbytes in layout.downloads:
+                    places = [(staging, at), addresses[operand]]
+                    engine.main.run(Op(CommandKind.READ, nbytes, places))
+                pending.job.ready = engine.main.mark()
+        pending.job.arrays = layout.arrays(host_bytes(staging))
+        pending.uploads = [(addresses[operand], at, n) for operand, at, n in layout.uploads]
 
     def _track(self, pending: Pending) -> None:
         with self._engine.lock:

@@ -15,7 +15,7 @@ import numpy as np
 
 from seamline.collectives import launcher
 from seamline.collectives.channel import Channel, Exchange
-from seamline.collectives.pending import CollectiveWork
+from seamline.collectives.pending import CollectiveWork, Pending
 from seamline.errors import CollectiveError, Error
 from seamline.kernels.signature import Access
 from seamline.location import bad_argument, here
@@ -242,31 +242,33 @@ class Group:
             ):
                 problem = f"{a.operation} writes a buffer that {b.operation} uses at the same time"
                 raise bad_argument("batch", f"{problem}; give it one of its own")
-        remote = self._without_local(requests)
-        pending = None
-        if remote and self._channel is not None:
-            buffers = [buffer for each in remote for buffer in (each.source, each.target)]
-            accesses = tuple(access for each in remote for access in each.accesses)
-            operations = tuple(each.operation for each in remote)
-            exchange = Exchange(
-                self._channel,
-                f"{', '.join(map(str, operations))} at {here()}",
-                operations,
-                tuple(buffer._nbytes for buffer in buffers),
-                accesses,
-                any(each.wait is ComputeWait.NOW for each in remote),
-            )
-            label = operations[0].name if len(operations) == 1 else "batch"
-            if context.recorder is None:
-                pending = self._channel.start(
-                    exchange, [b._address(label) for b in buffers], buffers
-                )
-            else:
-                context.recorder.add(
-                    self._device, CommandKind.COLLECTIVE, label, exchange, buffers, accesses
-                )
+        remote = requests
+        if self._size == 1 or any(each.operation.peer == self._rank for each in requests):
+            remote = self._without_local(requests)
+        pending = self._exchange(self._channel, remote) if remote and self._channel else None
         for request in requests:
             request.work._is_queued, request.work._pending = True, pending
+
+    def _exchange(self, channel: Channel, requests: list[_Request]) -> Pending | None:
+        """Starts the requests together, or records them."""
+        operations, sources, targets, pairs, waits, _ = zip(*requests, strict=True)
+        buffers = [buffer for pair in zip(sources, targets, strict=True) for buffer in pair]
+        accesses = sum(pairs, ())
+        exchange = Exchange(
+            channel,
+            f"{_listing(operations)} at {here()}",
+            operations,
+            tuple([buffer._nbytes for buffer in buffers]),
+            accesses,
+            ComputeWait.NOW in waits,
+        )
+        label = operations[0].name if len(operations) == 1 else "batch"
+        if context.recorder is None:
+            return channel.start(exchange, [b._address(label) for b in buffers], buffers)
+        context.recorder.add(
+            self._device, CommandKind.COLLECTIVE, label, exchange, buffers, accesses
+        )
+        return None
 
     def _without_local(self, requests: list[_Request]) -> list[_Request]:
         """Does what needs no other rank, as copies. Returns the rest."""
@@ -284,6 +286,12 @@ class Group:
             target.reshape(-1).copy_from(source.reshape(-1))
         local = {id(request) for request in sends + receives}
         return [request for request in requests if self._size > 1 and id(request) not in local]
+
+
+@functools.lru_cache(maxsize=1024)
+def _listing(operations: tuple[Operation, ...]) -> str:
+    """Cached, since NumPy is slow to name a dtype."""
+    return ", ".join(map(str, operations))
 
 
 def _check_reduction(name: str, reduction: Any, buffer: Buffer) -> None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,7 @@ _FROM_SENDER, _FROM_RECEIVER = 1, 2
 _REDUCTIONS = {"sum": "SUM", "mean": "SUM", "min": "MIN", "max": "MAX", "prod": "PROD"}
 
 
+@functools.lru_cache(maxsize=1024)
 def _header(operation: Operation) -> bytes:
     return str(operation).encode()[:_HEADER_BYTES].ljust(_HEADER_BYTES)
 

@@ -20,8 +20,8 @@ from seamline.errors import CollectiveError, DeviceError
 from seamline.plan.operations import Operation
 from seamline.plan.views import Array
 
-_BACKGROUND_NAP = 5e-4
-_BACKGROUND_TURNS = 200  # without work, before the thread goes to sleep
+_SHORTEST_NAP, _LONGEST_NAP = 5e-4, 4e-3  # of the background thread, in seconds
+_BACKGROUND_TURNS = 30  # without work, before that thread goes to sleep
 _POLLING = 20e-3  # seconds, after which a waiter naps between polls
 
 
@@ -52,6 +52,7 @@ class Progress:
         self._jobs: deque[Job] = deque()
         self._abandoned: list[Job] = []  # MPI may still write into their arrays
         self._waiters = 0
+        self._last_poll = 0.0
         self._awake = threading.Event()
         self._closed = False
         self._thread = threading.Thread(target=self._serve, name="seamline-mpi", daemon=True)
@@ -70,7 +71,8 @@ class Progress:
     def _steps(self, job: Job) -> Iterator[None]:
         all_done = mpi().Request.Testall
         agreements = [Agreement(self.headers, operation) for operation in job.operations]
-        while not all_done([request for each in agreements for request in each.requests]):
+        requests = [request for each in agreements for request in each.requests]
+        while not all_done(requests):
             yield
         for each in agreements:
             if problem := each.disagreement():
@@ -88,13 +90,15 @@ class Progress:
         pairs = zip(job.operations, job.arrays, strict=True)
         transfers = [Transfer(self._data, operation, *arrays) for operation, arrays in pairs]
         job.is_moving = True
-        while not all_done([transfer.request for transfer in transfers]):
+        requests = [transfer.request for transfer in transfers]
+        while not all_done(requests):
             yield
         for transfer in transfers:
             transfer.finish()
 
     def poll(self) -> None:
         with self._lock:
+            self._last_poll = time.monotonic()
             for job in list(self._jobs):
                 try:
                     self._advance(job, time.monotonic())
@@ -126,6 +130,8 @@ class Progress:
 
     def wait(self, job: Job, is_enough: Callable[[], bool], timeout: float | None = None) -> bool:
         """Returns whether it got there in time. Raises `CollectiveError`."""
+        if job.is_done:
+            return True
         started = time.monotonic()
         self._waiters += 1
         try:
@@ -145,16 +151,23 @@ class Progress:
         return True
 
     def _serve(self) -> None:
+        """Each turn disturbs the main thread, so they get rarer while it does its own polling."""
         while self._awake.wait() and not self._closed:
-            idle = 0
+            idle, nap = 0, _SHORTEST_NAP
             while idle < _BACKGROUND_TURNS and not self._closed:
-                time.sleep(_BACKGROUND_NAP)
+                time.sleep(nap)
                 idle = 0 if self._jobs else idle + 1
-                if self._jobs and not self._waiters:
+                if self._jobs and not self._waiters and self._is_neglected():
                     self.poll()
+                    nap = _SHORTEST_NAP
+                else:
+                    nap = min(2 * nap, _LONGEST_NAP)
             self._awake.clear()
             if self._jobs or self._closed:
                 self._awake.set()
+
+    def _is_neglected(self) -> bool:
+        return time.monotonic() - self._last_poll > _SHORTEST_NAP / 2
 
     def close(self) -> None:
         self._closed = True

@@ -1,6 +1,7 @@
 """Ranks that are late or disagree, each on a group of its own. These need two ranks."""
 
 import contextlib
+import gc
 
 import pytest
 from collectives.world import expect, reduced
@@ -57,6 +58,40 @@ def check_what_is_computed_from_a_failure_cannot_be_read(w):
                 y.read()
 
 
+def check_a_seam_never_sees_the_output_of_a_failure(w):
+    with doomed_group(w, timeout=1) as group:
+        seen = []
+
+        @sl.graph
+        def step(x):
+            group.all_reduce(x)
+            sl.host(seen.append, x)
+
+        if w.rank == 0:
+            with pytest.raises(sl.CollectiveError, match="all_reduce"):
+                step(w.dev.zeros(8, "f4"))
+        assert not seen
+
+
+def check_new_buffers_do_not_inherit_a_failure(w):
+    with doomed_group(w, timeout=1) as group:
+
+        @sl.graph
+        def step(y):
+            part = w.dev.full(y.size, 1, "f4")
+            group.all_reduce(part)
+            y.copy_from(part)
+
+        if w.rank == 0:
+            with pytest.raises(sl.CollectiveError, match="all_reduce"):
+                step(y := w.dev.zeros(1000, "f4"))
+                y.read()
+    del step
+    gc.collect()
+    for buffer in [w.dev.full(1000, 5, "f4") for _ in range(8)]:
+        expect(buffer, 5)
+
+
 def check_ranks_that_disagree(w):
     for subject, calls in DISAGREEMENTS.items():
         with doomed_group(w, timeout=2) as group:
@@ -71,12 +106,12 @@ def check_a_message_that_is_not_the_one_expected(w):
         with doomed_group(w, timeout=2) as group:
             _, x = w.spread(8)
             if w.rank == 0:
-                group.send(misfit(x), 1)
-                with contextlib.suppress(sl.CollectiveError):  # a sender need not find out
-                    w.dev.synchronize()
+                with pytest.raises(sl.CollectiveError, match="disagree"):
+                    group.send(misfit(x), 1).wait()
             else:
-                with pytest.raises(sl.CollectiveError, match="recv"):
+                with contextlib.suppress(sl.CollectiveError):  # it may find out at once
                     group.recv(x, 0)
+                with pytest.raises(sl.CollectiveError, match=r"recv.*disagree"):
                     x.read()
 
 

@@ -1,0 +1,60 @@
+"""Where the buffers of operations that go over MPI lie in one block of host memory."""
+
+from __future__ import annotations
+
+import functools
+from typing import NamedTuple
+
+import numpy as np
+
+from seamline.kernels.signature import Access
+from seamline.plan.operations import Operation
+from seamline.plan.views import Array, DType, round_up
+
+_ALIGNMENT = 64
+_IN_PLACE = ("all_reduce", "broadcast", "send", "recv")
+
+
+class Part(NamedTuple):
+    operand: int
+    offset: int
+    nbytes: int
+
+
+class Layout(NamedTuple):
+    nbytes: int
+    pairs: list[tuple[DType, Part, Part]]  # each operation's source and target
+    downloads: list[Part]
+    uploads: list[Part]
+
+    def arrays(self, block: Array) -> list[tuple[Array, Array]]:
+        """Each operation's source and target, which are one array if it works in place."""
+        arrays = []
+        for dtype, source, target in self.pairs:
+            first = second = _array(block, source, dtype)
+            if source[1:] != target[1:]:
+                second = _array(block, target, dtype)
+            arrays.append((first, second))
+        return arrays
+
+
+def _array(block: Array, part: Part, dtype: DType) -> Array:
+    return np.ndarray(part.nbytes // dtype.itemsize, dtype, block, part.offset)
+
+
+@functools.lru_cache(maxsize=1024)
+def layout_of(
+    operations: tuple[Operation, ...], sizes: tuple[int, ...], accesses: tuple[Access, ...]
+) -> Layout:
+    pairs, end = [], 0
+    for number, operation in enumerate(operations):
+        source = Part(2 * number, end, sizes[2 * number])
+        if operation.name not in _IN_PLACE:
+            end = round_up(end + source.nbytes, _ALIGNMENT)
+        target = Part(2 * number + 1, end, sizes[2 * number + 1])
+        end = round_up(end + target.nbytes, _ALIGNMENT)
+        pairs.append((operation.dtype, source, target))
+    parts = [part for pair in pairs for part in pair[1:] if part.nbytes]
+    downloads = [part for part in parts if accesses[part.operand].reads]
+    uploads = [part for part in parts if accesses[part.operand].writes]
+    return Layout(max(end, 1), pairs, downloads, uploads)
