@@ -16,7 +16,7 @@ from seamline.optimize.predication import Predicated
 from seamline.plan.commands import Command, CommandKind, flattened
 from seamline.plan.nodes import Node
 from seamline.plan.schedule import Region
-from seamline.plan.views import Slot, SlotKind
+from seamline.plan.views import Slot, SlotKind, View
 from seamline.replay.instance import Captured, Instance
 from seamline.replay.lane import Binding, Lane
 from seamline.replay.recording import Recording, Stats
@@ -40,6 +40,11 @@ def _refuse_seams(name: str, commands: Iterable[Command]) -> None:
         )
 
 
+def _is_opaque(command: Command) -> bool:
+    """Whether it names no buffer by which to order it."""
+    return not any(type(view) is View for view, _ in command.uses())
+
+
 class Replayer:
     def __init__(self, recording: Recording, options: Options, stats: Stats) -> None:
         self.recording = recording
@@ -51,20 +56,20 @@ class Replayer:
         self._quarantined: set[object] = set()
         commands = list(flattened(recording.commands))
         kinds = {command.kind for command in commands}
+        self._calls_back = CommandKind.CALLBACK in kinds
+        communicates = CommandKind.COLLECTIVE in kinds or CommandKind.SYNC in kinds
+        is_adopted = recording.device is not None and self._engine.is_adopted
+        in_flight = 1 if communicates or is_adopted else options.in_flight
         # What these do to the world outside is known only by its place among all other work.
+        # To ask for overlap is to vouch that an external call's buffers tell the whole story.
         self._is_exclusive = any(
             command.is_fence
-            or command.kind is CommandKind.EXTERNAL
+            or (command.kind is CommandKind.EXTERNAL and (in_flight == 1 or _is_opaque(command)))
             or (command.kind is CommandKind.COLLECTIVE and command.payload.is_captured)
             or (command.kind is CommandKind.SYNC and command.payload.captures)
             for command in commands
         )
-        self._calls_back = CommandKind.CALLBACK in kinds
-        communicates = CommandKind.COLLECTIVE in kinds or CommandKind.SYNC in kinds
-        is_adopted = recording.device is not None and self._engine.is_adopted
-        self._in_flight = (
-            1 if self._is_exclusive or communicates or is_adopted else options.in_flight
-        )
+        self._in_flight = 1 if self._is_exclusive else in_flight
         self._adopt(self._planned(recording.commands, None))
         self._untried = bool(self.plan.worth_a_trial)
 
