@@ -6,7 +6,7 @@ from pathlib import Path
 
 import seamline as sl
 
-SUITES = ("launches", "planning", "compiling", "seams", "collectives")
+SUITES = ("launches", "planning", "compiling", "seams", "collectives", "decoding")
 
 
 def main():
