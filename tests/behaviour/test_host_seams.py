@@ -59,7 +59,25 @@ def test_a_seam_moves_only_what_its_access_needs(dev):
     a, b = dev.array(ramp(3)), dev.zeros(3, "f4")
     step(a, b)
     plan = step.plan(a, b)
-    assert (contents(b), paths(plan), kinds(plan)) == ([0, 1, 2], [HOST], ["MEMCPY"] * 2)
+    copies = [] if dev._engine.backend.traits.shares_memory else ["MEMCPY"] * 2
+    assert (contents(b), paths(plan), kinds(plan)) == ([0, 1, 2], [HOST], copies)
+
+
+def test_a_seam_sees_the_work_of_earlier_calls_and_of_branches(dev, add):
+    seen, x, flag = [], dev.zeros(1 << 18, "f4"), dev.full(1, 1, "i4")
+
+    @sl.graph(fuse=False)
+    def step():
+        sl.host(lambda array: seen.append(array[-1]), x)
+        add(x, 1)
+        sl.cond(flag, lambda: [add(x, 1) for _ in range(20)])
+        sl.host(lambda array: seen.append(array[-1]), x)
+        for _ in range(20):
+            add(x, 1)
+
+    step()
+    step()
+    assert seen == [0, 21, 41, 62]
 
 
 def test_a_seam_does_not_wait_for_the_rest_of_its_region(simulated):

@@ -7,12 +7,15 @@ No finaliser may call a driver: the core says when something is released.
 
 from __future__ import annotations
 
+import ctypes
 import enum
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
 
 from seamline.errors import ArgumentError, CollectiveError, CompileError
 from seamline.kernels.binary import Binary, is_binary
@@ -66,6 +69,7 @@ class Memory:
     handle: Any
     nbytes: int
     host: Array | None = None  # its bytes, if it is page-locked host memory
+    shared: Array | None = None  # its bytes, once `array_at` has been asked
     address: int = 0  # the back end's note of where kernels see it
 
 
@@ -264,6 +268,7 @@ class Traits:
     parameter_bytes: int  # of one kernel
     is_cpu: bool
     has_addresses: bool  # a kernel may reach a buffer through what `address_of` gives
+    shares_memory: bool  # so may the host, while no queued work uses it
     runs_branches: bool  # a region's independent commands run side by side by themselves
     patches_each_node: bool  # a changed operand costs a driver call for every node that has it
 
@@ -293,6 +298,14 @@ class Backend(ABC):
 
     @abstractmethod
     def address_of(self, memory: Memory) -> int: ...
+
+    def array_at(self, address: Address, shape: tuple[int, ...], dtype: DType) -> Array:
+        """Device memory as a host array, on a device that shares it. Needs no lock."""
+        memory, offset = address
+        if memory.shared is None:
+            whole = (ctypes.c_uint8 * memory.nbytes).from_address(self.address_of(memory))
+            memory.shared = np.ctypeslib.as_array(whole)
+        return np.ndarray(shape, dtype, memory.shared, offset)
 
     @abstractmethod
     def free(self, memory: Memory) -> None:

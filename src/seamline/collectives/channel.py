@@ -10,6 +10,8 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 from seamline.backends.base import Address, Op, Transport
 from seamline.collectives.layout import layout_of
 from seamline.collectives.pending import Pending
@@ -25,6 +27,7 @@ from seamline.runtime.transfers import host_bytes
 _log = logging.getLogger("seamline")
 
 _MOST_PENDING = 1024
+_NEVER_IN_PLACE = ("all_gather", "reduce_scatter", "all_to_all")
 
 
 @dataclass(eq=False, slots=True)
@@ -109,7 +112,8 @@ class Channel:
             with self._failing_as(pending):
                 self._start_on_device(exchange, addresses, pending)
         else:
-            self._stage(exchange, addresses, pending)
+            if not self._use_in_place(exchange, addresses, pending.job):
+                self._stage(exchange, addresses, pending)
             self._progress.start(pending.job)
         self._track(pending)
         return pending
@@ -167,6 +171,27 @@ class Channel:
             with queue.foreign() as stream:
                 exchange(stream, addresses)
             pending.job.on_device = queue.mark()
+
+    def _use_in_place(self, exchange: Exchange, addresses: Sequence[Address], job: Job) -> bool:
+        """Hands MPI the buffers' own memory, on a device that shares it with the host."""
+        engine, arrays = self._engine, []
+        if not engine.backend.traits.shares_memory or 0 in exchange.sizes:
+            return False
+        array_at, sizes = engine.backend.array_at, exchange.sizes
+        for at, operation in zip(range(0, len(sizes), 2), exchange.operations, strict=True):
+            dtype = operation.dtype
+            source = target = array_at(addresses[at], (operation.count,), dtype)
+            if addresses[at] != addresses[at + 1] or operation.name in _NEVER_IN_PLACE:
+                target = array_at(addresses[at + 1], (sizes[at + 1] // dtype.itemsize,), dtype)
+                if np.may_share_memory(source, target):
+                    return False
+            if not (source.flags.aligned and target.flags.aligned):
+                return False
+            arrays.append((source, target))
+        job.arrays = arrays
+        with engine.lock:
+            job.ready = engine.main.mark()
+        return True
 
     def _stage(self, exchange: Exchange, addresses: Sequence[Address], pending: Pending) -> None:
         """Copies the sources to the host. The targets go back when something needs them."""

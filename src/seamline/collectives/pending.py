@@ -75,6 +75,7 @@ class Pending:
             for target, offset, nbytes in self.uploads:
                 main.run(Op(CommandKind.WRITE, nbytes, [target, (self.staging, offset)]))
             self._engine.staging.give_back(self.staging, main.mark() if self.uploads else None)
+        if self.job.arrays is not None:
             self.staging = self._holds = None
         self._is_settled |= queue is main or self.job.arrays is not None
 

@@ -6,6 +6,7 @@ and while nobody does, a background thread takes a turn now and then.
 
 from __future__ import annotations
 
+import math
 import os
 import threading
 import time
@@ -19,9 +20,11 @@ from seamline.collectives.messages import Agreement, Transfer
 from seamline.errors import CollectiveError, DeviceError
 from seamline.plan.operations import Operation
 from seamline.plan.views import Array
+from seamline.timeline import spans
 
 _SHORTEST_NAP, _LONGEST_NAP = 5e-4, 4e-3  # of the background thread, in seconds
 _BACKGROUND_TURNS = 30  # without work, before that thread goes to sleep
+_SPINNING = 30e-6
 _POLLING = 20e-3  # seconds, after which a waiter naps between polls
 
 
@@ -101,7 +104,7 @@ class Progress:
             self._last_poll = time.monotonic()
             for job in list(self._jobs):
                 try:
-                    self._advance(job, time.monotonic())
+                    self._advance(job, self._last_poll)
                 except (CollectiveError, DeviceError, mpi().Exception) as error:
                     self._break(job, str(error))
                     return
@@ -115,6 +118,9 @@ class Progress:
         if next(job.steps, job) is job:
             job.is_done, job.seconds = True, now - job.since
             self._jobs.remove(job)
+            if spans.current is not None:
+                began = time.time() - job.seconds
+                spans.current.add("collectives", job.label, "collective", began, job.seconds)
         elif now - job.since > self._timeout:
             who = "it has not finished" if job.is_agreed else "another rank has not queued it"
             raise CollectiveError(f"{who} within {self._timeout:g} s; a rank is dead or late")
@@ -132,23 +138,27 @@ class Progress:
         """Returns whether it got there in time. Raises `CollectiveError`."""
         if job.is_done:
             return True
-        started = time.monotonic()
         self._waiters += 1
         try:
-            while job.error is None and not is_enough():
-                self.poll()
-                waited = time.monotonic() - started
-                if timeout is not None and waited >= timeout and job.error is None:
-                    return is_enough()
-                if waited > _POLLING:
-                    time.sleep(1e-4)
-                elif not is_enough():
-                    os.sched_yield()
+            with spans.on_host(job.label, "wait"):
+                self._poll_until(job, is_enough, math.inf if timeout is None else timeout)
         finally:
             self._waiters -= 1
         if job.error is not None:
             raise CollectiveError(job.error)
-        return True
+        return is_enough()
+
+    def _poll_until(self, job: Job, is_enough: Callable[[], bool], timeout: float) -> None:
+        started = time.monotonic()
+        while True:
+            self.poll()
+            waited = self._last_poll - started
+            if job.error is not None or is_enough() or waited >= timeout:
+                return
+            if waited > _POLLING:
+                time.sleep(1e-4)
+            elif waited > _SPINNING:
+                os.sched_yield()
 
     def _serve(self) -> None:
         """Each turn disturbs the main thread, so they get rarer while it does its own polling."""

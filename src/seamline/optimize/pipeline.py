@@ -93,7 +93,7 @@ class Planner:
         self._allowed = options.passes()
         self._passes = self._allowed - (_ON_TRIAL - {trial})
         self._notes: Counter[str] = Counter()
-        self._staging = Staging()
+        self._staging = Staging(target.traits.shares_memory)
         self._commands: Sequence[Command] = ()
         vertical, horizontal = Pass.VERTICAL in self._passes, Pass.HORIZONTAL in self._passes
         self._fuser = Fuser(target, vertical, horizontal, self._notes)

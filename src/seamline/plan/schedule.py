@@ -13,7 +13,7 @@ from functools import cached_property
 
 from seamline.plan.commands import Command, CommandKind, SeamReason
 from seamline.plan.hazards import Edges, hazards, requisites
-from seamline.plan.views import HOST_MEMORY, View
+from seamline.plan.views import HOST_MEMORY, SlotKind, View
 
 
 @dataclass(eq=False)
@@ -43,6 +43,12 @@ class Seam:
     command: Command
     signal: Signal | None = None
 
+    @cached_property
+    def works_in_place(self) -> bool:
+        """Whether it is Python that gets the buffers' own memory."""
+        is_python = self.command.reason is SeamReason.HOST_FUNCTION
+        return is_python and any(v.slot.kind is not SlotKind.STAGING for v in self.command.views())
+
 
 @dataclass(eq=False)
 class Schedule:
@@ -55,6 +61,13 @@ class Schedule:
         for step in self.steps:
             yield from step.commands if isinstance(step, Region) else (step.command,)
         yield from self.deliveries
+
+    @cached_property
+    def needs_own_marks(self) -> bool:
+        """Whether a seam that works in place may depend on device work that no signal covers."""
+        seams = [step for step in self.steps if isinstance(step, Seam)]
+        queues_work = any(seam.command.kind is not CommandKind.HOST for seam in seams)
+        return any(seam.works_in_place and (queues_work or not seam.signal) for seam in seams)
 
     @staticmethod
     def of(commands: Iterable[Command]) -> Schedule:

@@ -19,7 +19,8 @@ _ALIGNMENT = 64
 
 
 class Staging:
-    def __init__(self) -> None:
+    def __init__(self, shares_memory: bool = False) -> None:
+        self._shares_memory = shares_memory
         self.slot = Slot(SlotKind.STAGING, 0, "staging")
 
     def room_for(self, like: View | HostView) -> View:
@@ -53,6 +54,13 @@ class Staging:
 
     def _split_seam(self, seam: Command) -> Iterator[Command]:
         """Brings down what a host function reads, and sends back what it writes."""
+        # A temporary's bytes may still be in use under another name, which no signal covers.
+        in_place = (
+            v.slot.kind is not SlotKind.TEMPORARY and v.aligned and v.nbytes for v in seam.views()
+        )
+        if self._shares_memory and all(in_place):
+            yield seam
+            return
         operands = list(seam.operands)
         downloads, uploads = [], []
         transfer = Command(

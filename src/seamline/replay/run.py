@@ -10,7 +10,7 @@ from seamline.backends.base import Address, Mark
 from seamline.optimize.predication import Predicated
 from seamline.plan.commands import Command, CommandKind, SeamReason
 from seamline.plan.schedule import Region, Schedule, Seam, Signal, schedule
-from seamline.plan.views import HostView, View
+from seamline.plan.views import Array, HostView, SlotKind, View
 from seamline.replay.instance import Instance
 from seamline.replay.scope import Scope
 from seamline.runtime.context import run_seam
@@ -38,6 +38,7 @@ class Run:
         self.marks: dict[Signal | None, Mark] = {}
 
     def through(self, plan: Schedule) -> None:
+        earlier = self._mark() if plan.needs_own_marks else None  # all but the regions' work
         for place, step in enumerate(plan.steps):
             if isinstance(step, Region):
                 announced = list(map(self._announce, step.collectives)) if step.collectives else ()
@@ -51,7 +52,11 @@ class Run:
                     self.marks.update(zip(step.signals, signalled, strict=True))
                 continue
             try:
+                if earlier and step.works_in_place:
+                    wait_until(earlier, None, step.command.label)
                 self._seam(step)
+                if earlier and step.command.kind is not CommandKind.HOST:
+                    earlier = self._mark()
             except Exception:
                 if self._failed is not None:
                     self._catch_up(Schedule(plan.steps[place + 1 :], plan.deliveries), self._failed)
@@ -133,10 +138,12 @@ class Run:
         ) is not None:
             self.through(command.bodies[index])
 
-    def _drain(self) -> None:
+    def _mark(self) -> Mark:
         with self._engine.lock:
-            mark = self._instance.queue.mark()
-        mark.wait()
+            return self._instance.queue.mark()
+
+    def _drain(self) -> None:
+        self._mark().wait()
 
     def _call(self, command: Command, *queue: Any) -> None:
         deliver()
@@ -148,7 +155,7 @@ class Run:
                 address = self._instance.resolve(operand)
                 operand = self._instance.queue.native(address, operand.shape, operand.dtype, None)
             else:
-                operand = self._scope.array(operand)
+                operand = self._array(operand)
                 if not access.writes:
                     operand.flags.writeable = False
             operands.append(operand)
@@ -161,6 +168,11 @@ class Run:
                 f"in the seam at {command.location} of graph '{self._scope.recording.name}'"
             )
             raise
+
+    def _array(self, view: View | HostView) -> Array:
+        if type(view) is not View or view.slot.kind is SlotKind.STAGING:
+            return self._scope.array(view)
+        return self._engine.backend.array_at(self._instance.resolve(view), view.shape, view.dtype)
 
     def _flag(self, command: Command) -> int:
         address = self._instance.resolve(command.operands[0])

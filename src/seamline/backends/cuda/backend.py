@@ -50,6 +50,7 @@ class CudaBackend(Backend):
         parameter_bytes=4000,  # what every GPU takes, less the launch's own sizes
         is_cpu=False,
         has_addresses=True,
+        shares_memory=False,
         runs_branches=True,
         patches_each_node=True,
     )

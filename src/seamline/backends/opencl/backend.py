@@ -64,6 +64,7 @@ class OpenClBackend(Backend):
             is_cpu=is_cpu,
             # OpenCL lets a buffer move, but on a CPU PoCL keeps it in one piece of host memory.
             has_addresses=self._is_pocl_on_a_cpu,
+            shares_memory=self._is_pocl_on_a_cpu,
             runs_branches=False,
             patches_each_node=False,
         )
@@ -133,7 +134,7 @@ class OpenClBackend(Backend):
         return memory.address
 
     def free(self, memory: Memory) -> None:
-        memory.handle = memory.host = None
+        memory.handle = memory.host = memory.shared = None
 
     def compile(self, source: Source) -> Module:
         return Builder(self.context, self.device, source).module()
