@@ -20,8 +20,6 @@ import numpy as np
 
 import seamline as sl
 
-TEAM = 32  # work-items that share a sum
-
 
 @dataclass(frozen=True)
 class Config:
@@ -33,10 +31,6 @@ class Config:
     n_positions: int = 1024
     vocab_size: int = 50257
     layer_norm_epsilon: float = 1e-5
-
-
-def teams(count):
-    return {"global_size": count * TEAM, "local_size": TEAM}
 
 
 def sample(chosen, logits, temperature, luck):
@@ -51,7 +45,9 @@ def sample(chosen, logits, temperature, luck):
 class Decoder:
     def __init__(self, dev, config, weights):
         self.dev, self.config = dev, config
-        defines = {"TEAM": TEAM, "CONTEXT": config.n_positions}
+        # Work-items that share a sum: a warp, but few on PoCL's CPU devices, where they take turns.
+        self.team = 4 if dev.name.startswith(("pthread", "cpu")) else 32
+        defines = {"TEAM": self.team, "CONTEXT": config.n_positions}
         self.lib = dev.compile(Path(__file__).with_suffix(".cl"), defines=defines)
         self.words = dev.array(weights["wte.weight"])
         self.places = dev.array(weights["wpe.weight"])
@@ -77,26 +73,29 @@ class Decoder:
             for i in range(config.n_layer)
         ]
 
+    def teams(self, count):
+        return {"global_size": count * self.team, "local_size": self.team}
+
     def add(self, a, b):
         y = self.dev.empty(a.size, np.float32)
         self.lib.add(y, a, b, global_size=y.size)
         return y
 
     def norm(self, x, gain, bias):
-        y = self.dev.empty(x.size, np.float32)
-        self.lib.layer_norm(y, x, gain, bias, x.size, self.config.layer_norm_epsilon, **teams(1))
+        y, epsilon = self.dev.empty(x.size, np.float32), self.config.layer_norm_epsilon
+        self.lib.layer_norm(y, x, gain, bias, x.size, epsilon, **self.teams(1))
         return y
 
     def linear(self, x, matrix, bias, out=None):
         y = self.dev.empty(bias.size, np.float32) if out is None else out
-        self.lib.linear(y, x, matrix, bias, x.size // 4, **teams(y.size))
+        self.lib.linear(y, x, matrix, bias, x.size // 4, **self.teams(y.size))
         return y
 
     def attention(self, x, layer, position):
         heads, cache = self.config.n_head, layer["cache"]
         query, y = self.linear(x, *layer["query"]), self.dev.empty(x.size, np.float32)
         self.linear(x, *layer["key_and_value"], out=cache[position])
-        self.lib.attend(y, query, cache, position + 1, x.size // heads, **teams(heads))
+        self.lib.attend(y, query, cache, position + 1, x.size // heads, **self.teams(heads))
         return self.linear(y, *layer["merge_heads"])
 
     def mlp(self, x, layer):

@@ -61,7 +61,7 @@ def check_twenty_greedy_tokens(gpt2, dev, config, weights, prompt):
 
 @pytest.fixture(scope="module")
 def tiny(gpt2):
-    """No size is a multiple of the team's, so its work-items get unequal shares."""
+    """A row of nine `float4`s gives a team's work-items unequal shares, and some of them none."""
     config = gpt2.Config(n_layer=2, n_head=3, n_embd=36, n_positions=40, vocab_size=50)
     weights = gpt2.random_weights(config)
     for name in weights:  # gains near 1 and small biases, or one token would always win
