@@ -9,11 +9,18 @@ import sys
 from collections.abc import Sequence
 
 import seamline as sl
-from seamline.cli import bench, build, cache, demo, devices
+from seamline.cli import bench, build, cache, demo, devices, explain
 from seamline.cli.failure import Failure
 
 _DESCRIPTION = "Record a Python function of small GPU kernels once; replay it on CUDA or OpenCL."
-_SUBCOMMANDS = {"bench": bench, "build": build, "demo": demo, "devices": devices, "cache": cache}
+_SUBCOMMANDS = {
+    "bench": bench,
+    "build": build,
+    "demo": demo,
+    "devices": devices,
+    "explain": explain,
+    "cache": cache,
+}
 
 
 def _parser() -> argparse.ArgumentParser:

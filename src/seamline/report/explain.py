@@ -3,28 +3,34 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING
+import textwrap
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from typing import TYPE_CHECKING, NamedTuple
 
-from seamline.kernels.signature import Access
-from seamline.location import Location
-from seamline.plan.views import HostView, SlotKind, View
-from seamline.report.repeats import fold
+from seamline.report.accesses import accesses
+from seamline.report.remedies import remedy
+from seamline.report.repeats import Folded, fold_commands, fold_segments
+from seamline.report.wording import clipped, counted, printable, short, size
 
 if TYPE_CHECKING:
-    from seamline.report.plan import Plan, PlannedCommand
+    from seamline.report.plan import Plan, PlannedCommand, Segment
 
-_LINES_OF_A_SEGMENT = 24
-_SEGMENTS = 16
-_NOTES = 16
+_WIDTH = 100
+_LONGEST_LABEL = 28
+_MOST_COMMANDS = 16  # in a segment, once folded
+_MOST_SEGMENTS = 12
+_MOST_NOTES = 16
+_STEP = "  "
 
 
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}" + ("" if count == 1 else "es" if noun.endswith("ch") else "s")
+class _Row(NamedTuple):
+    """A command's three columns, or a sentence that has the line to itself."""
 
-
-def short(location: Location) -> str:
-    return f"{os.path.basename(location.file)}:{location.line}"
+    indent: str
+    text: str
+    place: str = ""
+    uses: str = ""
 
 
 def headline(plan: Plan) -> str:
@@ -32,68 +38,111 @@ def headline(plan: Plan) -> str:
     return ", ".join(counted(count, noun) for noun, count in sizes.items())
 
 
-def _name(view: View | HostView) -> str:
-    slot = view.slot
-    name = slot.name or {SlotKind.HELD: "buffer"}.get(slot.kind, slot.kind.name.lower())
-    if isinstance(view, HostView) or view.nbytes == slot.nbytes:
-        return name
-    if view.shift:
-        return f"{name}[i]"
-    size = view.dtype.itemsize
-    return f"{name}[{view.start // size}:{view.stop // size}]"
-
-
-def _accesses(command: PlannedCommand) -> str:
-    pairs = list(zip(command._command.operands, command._command.accesses, strict=True))
-    uses = [(view, access) for view, access in pairs[: 1 if command.bodies else None] if access]
-    read = dict.fromkeys(_name(view) for view, access in uses if access.reads)
-    written = dict.fromkeys(_name(view) for view, access in uses if access.writes)
-    named = {
-        "reads": [name for name in read if name not in written],
-        "updates": [name for name in read if name in written],
-        "writes": [name for name in written if name not in read],
-    }
-    unused = (_name(view) for view, access in pairs if access is Access.UNUSED)
-    named["ignores"] = [name for name in unused if name not in read and name not in written]
-    return "; ".join(f"{verb} {', '.join(names)}" for verb, names in named.items() if names)
-
-
-def _lines(commands: Sequence[PlannedCommand], nested: bool = False) -> Iterator[str]:
-    for start, period, times in fold([(command.label, command.location) for command in commands]):
-        for place, command in enumerate(commands[start : start + period]):
-            count = f"{times:,} x" if times > 1 and place == 0 else ""
-            brace = "|" if period > 1 else " "
-            where = short(command.location)
-            yield f"{count:>10} {brace} {command.label:<18} {where:<18} {_accesses(command)}"
-            for number, body in enumerate(command.bodies):
-                yield f"{'':>13}body {number}:" if len(command.bodies) > 1 else f"{'':>13}body:"
-                yield from (f"    {line}" for line in _lines(body, nested=True))
-            if nested and command.reason:
-                yield f"{'':>15}a {command.path.label}: {command.reason}"
-
-
-def _abridged(lines: list[str], most: int, noun: str) -> list[str]:
-    if len(lines) <= most:
-        return lines
-    return [*lines[: most - 1], f"  ... and {counted(len(lines) - most + 1, noun)} more"]
-
-
 def explain(plan: Plan) -> str:
     device = plan._recording.device
-    where = f" on {device.name} ({device.framework.value})" if device else ""
-    blocks = []
-    for segment in plan.segments:
-        title = segment.reason or counted(len(segment.commands), "command")
-        body = _abridged(list(_lines(segment.commands)), _LINES_OF_A_SEGMENT, "line")
-        blocks.append("\n".join([f"  {segment.path.label}: {title}", *body]))
-    by_kind = sorted(plan._finished.notes.items(), key=lambda note: note[0].startswith("not"))
-    notes = [f"  {text}" + f" ({count:,} times)" * (count > 1) for text, count in by_kind]
-    return "\n".join(
-        [
-            f"{plan._recording.name}{where}: {headline(plan)}",
-            *_abridged(blocks, _SEGMENTS, "segment"),
-            *_abridged(notes, _NOTES, "note"),
-            f"  temporaries: {counted(plan.temporary_bytes, 'byte')}",
-            f"  recorded because {plan._cause}",
-        ]
+    rows = [
+        _Row("", f"{plan._name}: {headline(plan)}"),
+        *([_Row(_STEP, f"on {device.name} ({device.framework.value})")] if device else []),
+        *_segments(fold_segments(plan.segments), _STEP),
+        *_notes(plan),
+        _Row(_STEP, f"temporaries: {size(plan.temporary_bytes)}"),
+        _Row(_STEP, f"recorded because {plan._cause}"),
+    ]
+    return "\n".join(_aligned(rows))
+
+
+def _segments(parts: Sequence[Folded[Segment]], indent: str) -> Iterator[_Row]:
+    for part in parts[:_MOST_SEGMENTS]:
+        if part.parts:
+            yield _Row(indent, f"{part.times:,} x")
+            yield from _segments(part.parts, indent + "| ")
+            continue
+        (segment,) = part.items
+        title = segment.path.label
+        if not segment.reason:
+            title += f": {counted(len(segment.commands), 'command')}"
+        yield _Row(indent, title)
+        yield from _commands(fold_commands(segment.commands), indent + _STEP)
+    if rest := [segment for part in parts[_MOST_SEGMENTS:] for segment in part.items]:
+        yield _Row(indent, f"... and {counted(len(rest), 'segment')} more")
+        yield from _seams_among((c for segment in rest for c in segment.commands), indent + _STEP)
+
+
+def _commands(parts: Sequence[Folded[PlannedCommand]], indent: str) -> Iterator[_Row]:
+    for part in parts[:_MOST_COMMANDS]:
+        if part.parts and len(part.items) > part.times:
+            yield _Row(indent, f"{part.times:,} x")
+            yield from _commands(part.parts, indent + "| ")
+            continue
+        command = part.items[0]
+        yield from _command(command, part.times, indent)
+        for number, body in enumerate(command.bodies):
+            yield _Row(indent + _STEP, f"body {number}:" if len(command.bodies) > 1 else "body:")
+            yield from _commands(fold_commands(body), indent + 2 * _STEP)
+    if rest := [command for part in parts[_MOST_COMMANDS:] for command in part.items]:
+        yield _Row(indent, f"... and {counted(len(rest), 'command')} more")
+        yield from _seams_among(rest, indent + _STEP)
+
+
+def _command(command: PlannedCommand, times: int, indent: str) -> Iterator[_Row]:
+    label = f"{times:,} x " * (times > 1) + clipped(command.label, _LONGEST_LABEL)
+    yield _Row(indent, label, short(command.location), accesses(command))
+    if reason := command.reason:
+        yield _Row(indent + _STEP, f"a seam because {reason}")
+        yield _Row(indent + _STEP, f"to lose it: {remedy(reason, command.kind)}")
+
+
+def _seams_among(commands: Iterable[PlannedCommand], indent: str) -> Iterator[_Row]:
+    """No seam goes unmentioned, but those of one line and reason are mentioned once."""
+    alike: dict[object, list[PlannedCommand]] = {}
+    for command in _with_bodies(commands):
+        if command.reason:
+            alike.setdefault((command.location, command.reason), []).append(command)
+    for seams in alike.values():
+        yield from _command(seams[0], len(seams), indent)
+
+
+def _with_bodies(commands: Iterable[PlannedCommand]) -> Iterator[PlannedCommand]:
+    for command in commands:
+        yield command
+        for body in command.bodies:
+            yield from _with_bodies(body)
+
+
+def _notes(plan: Plan) -> Iterator[_Row]:
+    """What the passes did, and then what they could not do."""
+    files = {command.location.file for command in plan.commands}
+    notes: Counter[str] = Counter()
+    for text, count in plan._finished.notes.items():
+        for file in files:
+            text = text.replace(file, os.path.basename(file))
+        notes[text] += count
+    ordered = sorted(notes, key=lambda text: text.startswith("not"))
+    if ordered:
+        yield _Row(_STEP, "planning:")
+    for text in ordered[:_MOST_NOTES]:
+        yield _Row(2 * _STEP, text + f" ({notes[text]:,} times)" * (notes[text] > 1))
+    if rest := ordered[_MOST_NOTES:]:
+        yield _Row(2 * _STEP, f"... and {counted(len(rest), 'note')} more")
+
+
+def _aligned(rows: list[_Row]) -> Iterator[str]:
+    label_width = max((len(row.indent + row.text) for row in rows if row.place), default=0)
+    place_width = max(len(row.place) for row in rows)
+    for indent, text, place, uses in rows:
+        if not place:
+            yield from _wrapped(text, indent, indent + 2 * _STEP)
+            continue
+        columns = f"{indent + text:<{label_width}}  {place:<{place_width}}  "
+        yield from _wrapped(uses, columns, indent.ljust(len(columns))) or [columns.rstrip()]
+
+
+def _wrapped(text: str, first: str, others: str) -> list[str]:
+    width = max(_WIDTH, len(first) + _LONGEST_LABEL)  # deep nesting may leave no room
+    return textwrap.wrap(
+        printable(text),
+        width,
+        initial_indent=first,
+        subsequent_indent=others,
+        break_on_hyphens=False,
     )

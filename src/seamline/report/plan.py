@@ -15,7 +15,7 @@ from seamline.plan.schedule import Region
 from seamline.plan.views import Slot, SlotKind, View
 from seamline.replay.replayer import Replayer
 from seamline.replay.scope import Scope
-from seamline.report import dot, explain
+from seamline.report import diagram, dot, explain, page, svg
 from seamline.runtime.buffer import Buffer
 from seamline.tracing.recorder import SymbolicStorage
 
@@ -142,12 +142,22 @@ class Plan:
         return self._replayer.nodes(Scope(self._recording, scope.call, scope.values))
 
     def explain(self) -> str:
-        """A summary for people."""
+        """Its segments, seams and how to lose them, fusions, memory, and why it was recorded."""
         return explain.explain(self)
 
     def to_dot(self) -> str:
-        """The commands and their order, for Graphviz."""
-        return dot.to_dot(self)
+        """The commands and their order for Graphviz, with segments as clusters, repeats folded."""
+        return dot.to_dot(diagram.of(self))
+
+    def _repr_svg_(self) -> str:
+        return svg.to_svg(diagram.of(self))
+
+    def _repr_html_(self) -> str:
+        return page.figure(self)
+
+    @property
+    def _name(self) -> str:
+        return self._recording.name
 
     @cached_property
     def _seams(self) -> dict[int, Command]:
