@@ -117,9 +117,9 @@ def test_the_tutorial_and_the_readme_show_the_real_plan(run_samples, capsys):
 
 
 def test_the_reference_is_current():
-    script = ROOT / "scripts/reference"
+    script = ROOT / "scripts/reference.py"
     fresh = subprocess.run([sys.executable, script], capture_output=True, text=True, check=True)
-    advice = "run: .venv/bin/python scripts/reference > docs/reference.md"
+    advice = "run: .venv/bin/python scripts/reference.py > docs/reference.md"
     assert (ROOT / "docs/reference.md").read_text() == fresh.stdout, advice
     assert [name for name in sl.__all__ if f"`sl.{name}" not in fresh.stdout] == []
 

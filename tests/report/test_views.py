@@ -98,6 +98,16 @@ def test_bodies_are_drawn(dev, add):
     assert "c0 -> c0_0_0;" in plan.to_dot() and "c0 -> c0_1_0;" in plan.to_dot()
 
 
+def test_a_read_that_starts_ahead_of_a_seam_keeps_its_edge(dev, add):
+    def step(x, y):
+        add(x, 1)
+        sl.host(named("look"), sl.readonly(x))
+        return x.read()
+
+    plan = planned(dev, step)
+    assert plan.commands[2].requisites == [1] and "c0 -> c2;" in plan.to_dot()
+
+
 def test_an_empty_plan_has_every_view():
     plan = sl.graph(lambda: None).plan()
     assert texts(plan._repr_svg_()) == ["<lambda>: 0 commands, 0 segments, 0 launches"]

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, TypeVar
 
+from seamline.plan.hazards import requisites
 from seamline.report.explain import headline
 from seamline.report.repeats import Folded, fold_commands, fold_segments
 from seamline.report.wording import clipped, counted, short
@@ -64,6 +65,9 @@ def of(plan: Plan) -> Diagram:
     builder = _Builder()
     segments = builder.segments(fold_segments(plan.segments), plan.segments)
     builder.connect(plan.commands)
+    # A read can start ahead of a seam that it follows, which then implies none of its edges.
+    for segment in plan.segments if len(plan.segments) > 1 else ():
+        builder.connect(segment.commands)
     title = f"{clipped(plan._name, _LONGEST_LABEL)}: {headline(plan)}"
     return Diagram(title, segments, builder.edges())
 
@@ -90,8 +94,9 @@ class _Builder:
         return [(a, b) for a, b in self._edges if self._order[a] < self._order[b]]
 
     def connect(self, commands: list[PlannedCommand]) -> None:
-        for command in commands:
-            for index in command.requisites:
+        edges = requisites([command._command for command in commands])
+        for command, indices in zip(commands, edges, strict=True):
+            for index in indices:
                 # A command that a pass has dropped is in no segment, and so has no box.
                 tail, head = self._boxes.get(commands[index]), self._boxes.get(command)
                 if tail and head:

@@ -1,4 +1,3 @@
-#!/usr/bin/env python3
 """Prints docs/reference.md, from the docstrings. Run it with the Python of `.venv`."""
 
 import enum
@@ -16,8 +15,8 @@ from seamline.runtime.events import Event, Semaphore
 INTRODUCTION = """\
 # Reference
 
-Every public name of `import seamline as sl`. [`scripts/reference`](../scripts/reference) writes
-this page from the docstrings."""
+Every public name of `import seamline as sl`. [`scripts/reference.py`](../scripts/reference.py)
+writes this page from the docstrings."""
 
 # Users get these from other calls, and never need to name them.
 RETURNED = [Event, Semaphore, MemoryStats, Stats, PlannedCommand, Segment]
