@@ -17,9 +17,9 @@ from seamline.kernels import syntax as s
 from seamline.kernels.signature import Access
 from seamline.optimize.pieces import Code, piece_of
 from seamline.optimize.target import Target
-from seamline.plan.commands import TRANSFER, Command, CommandKind
+from seamline.plan.commands import TRANSFER, Command, CommandKind, Geometry
 from seamline.plan.schedule import Region, Schedule
-from seamline.plan.views import View
+from seamline.plan.views import View, overlap
 
 _LONGEST_BODY = 24  # past this, one idle pass costs more than several round trips
 _STRIDE_COMMANDS = 32
@@ -40,6 +40,14 @@ def _with_latch(code: Code) -> s.Unit:
     return code.with_kernel(replace(kernel, parameters=(*kernel.parameters, latch), body=body))
 
 
+def _is_own_latch(flag: View, commands: list[Command]) -> bool:
+    """Whether only the pass's last command changes the flag, and with a single work-item."""
+    *earlier, last = commands
+    changes = (access.writes and overlap(view, flag) for c in earlier for view, access in c.uses())
+    geometry = last.operands[0]
+    return not any(changes) and isinstance(geometry, Geometry) and set(geometry.global_size) == {1}
+
+
 def predicate(loop: Command, target: Target, notes: Counter[str]) -> Command:
     """The loop with predicated bodies, or as it is if its body holds more than launches."""
     match loop.bodies[0].steps:
@@ -53,10 +61,11 @@ def predicate(loop: Command, target: Target, notes: Counter[str]) -> Command:
             notes[f"a loop's flag is read at each pass, because of {command.label}: {piece}"] += 1
             return loop
     flag, _, counter = loop.operands
-    latch = View.at(counter.slot, 0, flag)
-    guarded = [
-        Command(CommandKind.COPY, "latch", loop.location, (latch, flag), TRANSFER, 4, loop.origins)
-    ]
+    latch, guarded = flag, []
+    if not _is_own_latch(flag, commands):
+        latch = View.at(counter.slot, 0, flag)
+        copy = Command(CommandKind.COPY, "latch", loop.location, (latch, flag), TRANSFER, 4)
+        guarded.append(replace(copy, origins=loop.origins))
     for command, code, geometry, arguments, accesses in (
         p for p in pieces if not isinstance(p, str)
     ):

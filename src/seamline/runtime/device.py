@@ -19,7 +19,7 @@ from seamline.location import bad_argument
 from seamline.plan.commands import FENCES, CommandKind, Geometry
 from seamline.plan.views import Array
 from seamline.progress import progress
-from seamline.runtime.allocator import MemoryStats, Storage
+from seamline.runtime.allocator import MemoryStats
 from seamline.runtime.buffer import Buffer
 from seamline.runtime.context import context
 from seamline.runtime.engine import Engine, footprint_of, require_eager
@@ -215,10 +215,7 @@ class Device:
         bound = operands.copy()
         for position, access in enumerate(accesses):
             if access is not None:
-                buffer = operands[position]
-                if type(buffer._storage) is not Storage or buffer._shift:
-                    buffer._address(label)  # raises
-                bound[position] = (buffer._storage.memory, buffer._offset)
+                bound[position] = operands[position]._address(label)
         engine = self._engine
         with engine.lock:
             if engine.detached:

@@ -7,13 +7,14 @@ import weakref
 from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, Any
 
-from seamline.backends.base import Function, Module
+from seamline.backends.base import Function, Module, Op
 from seamline.errors import ArgumentError
 from seamline.kernels.native import untyped
 from seamline.kernels.signature import LOCAL_ALIGNMENT, Access, Parameter, ParameterKind
 from seamline.location import bad_argument
 from seamline.plan.commands import CommandKind, Geometry
 from seamline.plan.views import DType, round_up
+from seamline.runtime.allocator import Storage
 from seamline.runtime.arguments import Local, Narrowed
 from seamline.runtime.buffer import Buffer
 from seamline.runtime.context import context
@@ -23,6 +24,7 @@ from seamline.runtime.packing import describe, suits, value_packer
 from seamline.symbolic.arrays import Placeholder, refuse
 from seamline.symbolic.numbers import Traced, concrete, lift
 from seamline.symbolic.trees import map_leaves
+from seamline.timeline import spans
 
 if TYPE_CHECKING:
     from seamline.runtime.device import Device
@@ -43,10 +45,11 @@ def _aligned_shift(shift: int, offset: int, alignment: int) -> int:
 class _Port:
     """One parameter of a kernel, with what was learnt from earlier launches."""
 
-    __slots__ = ("_last", "_pack", "label", "parameter", "suitable")
+    __slots__ = ("_last", "_pack", "alignment", "label", "parameter", "suitable")
 
     def __init__(self, kernel: str, parameter: Parameter) -> None:
         self.parameter = parameter
+        self.alignment = parameter.alignment
         self.label = f"argument '{parameter.name}' of {kernel}"
         self.suitable: DType | None = None
         self._pack = value_packer(parameter.type)
@@ -113,18 +116,23 @@ class Kernel:
         device, eager = self._device, context.recorder is None
         operands: list[Any] = [None, *args]
         accesses = self._accesses
+        addresses = []  # of the buffers that need no closer look
         for position, port in self._pointers:
             buffer = operands[position]
             if type(buffer) is Narrowed:
                 accesses = (*accesses[:position], buffer.access, *accesses[position + 1 :])
                 buffer = operands[position] = buffer.buffer
-            if not (
+            if (
                 eager
                 and type(buffer) is Buffer
                 and buffer._dtype is port.suitable
                 and buffer._device is device
-                and not buffer._offset
+                and not buffer._offset % port.alignment
+                and type(storage := buffer._storage) is Storage
+                and buffer._shift is None
             ):
+                addresses.append((position, (storage.memory, buffer._offset)))
+            else:
                 if is_foreign(buffer):
                     with borrowing(device, self._name) as borrow:
                         sizes = {"global_size": global_size, "local_size": local_size, "grid": grid}
@@ -139,7 +147,20 @@ class Kernel:
         operands[0] = geometry = self._geometries.resolve(
             global_size, local_size, grid, block, shared_bytes
         )
-        if type(geometry) is not Geometry or 0 not in geometry.global_size:
+        if type(geometry) is Geometry and 0 in geometry.global_size:
+            return
+        engine = device._engine
+        if (
+            eager
+            and len(addresses) == len(self._pointers)
+            and not (engine.detached or spans.current)
+        ):
+            for position, address in addresses:
+                operands[position] = address
+            with engine.lock:
+                engine.main.run(Op(_KERNEL, self._function, operands))
+            engine.pace(1)
+        else:
             device._issue(_KERNEL, self._name, self._function, operands, accesses)
 
     def _check_buffer(self, port: _Port, buffer: Any) -> None:

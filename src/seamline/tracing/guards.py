@@ -71,15 +71,28 @@ def identical(expected: Any) -> Test:
     return lambda value: value is reference() and value is not None
 
 
+def are_buffers(items: Sequence[Any]) -> bool:
+    """Whether it holds only buffers, and tuples of them."""
+    return all(
+        type(each) is Buffer or (type(each) is tuple and are_buffers(each)) for each in items
+    )
+
+
 def same_items(expected: Sequence[Any]) -> Test:
     """For a sequence of plain values, which one guard checks faster than many."""
     kind, items = type(expected), tuple(expected)
+    if kind in (list, tuple) and are_buffers(expected):
+        # Equality is exact for buffers, and does not even touch those that are identical.
+        twin = kind(expected)
+        return lambda value: type(value) is kind and twin == value
 
     def holds(value: Any) -> bool:
         if type(value) is not kind or len(value) != len(items):
             return False
-        return all(map(operator.is_, value, items)) or all(
-            same(item)(found) for item, found in zip(items, value, strict=True)
+        return (
+            value is items
+            or all(map(operator.is_, value, items))
+            or all(same(item)(found) for item, found in zip(items, value, strict=True))
         )
 
     return holds

@@ -57,7 +57,7 @@ from seamline.tracing.threads import HANDOVERS, refuse_handover
 from seamline.tracing.trust import is_ours, is_trusted, is_trusted_namespace
 from seamline.tracing.usage import Usage
 
-_MANY = 16  # entries of a dict, beyond which one guard checks them all
+_MANY = 16  # entries, beyond which one guard checks them all
 _MAPPINGS = (dict, MappingProxyType)
 _BYTES = (bytearray, array.array)
 CONTAINERS = (list, tuple, deque, set, *_MAPPINGS, *_BYTES)
@@ -359,6 +359,8 @@ class Watch:
             type(value) is dict and len(value) > _MANY and all(map(guards.is_plain, value.values()))
         ):
             seen.holds = guards.same_entries(value)
+        elif type(value) in (list, tuple) and len(value) > _MANY and guards.are_buffers(value):
+            seen.holds = guards.same_items(value)
         elif is_mapping or not all(map(guards.is_plain, value)):
             seen.holds = (guards.same_keys if is_mapping else guards.same_length)(value)
             for key in list(value) if is_mapping else range(len(value)):

@@ -37,6 +37,8 @@ class OpenClFunction(Function):
             [index for index, kind in kinds if kind is wanted]
             for wanted in (ParameterKind.POINTER, ParameterKind.LOCAL, ParameterKind.VALUE)
         )
+        places = [index + 1 for index in self.pointers + self.locals]
+        self.memories = operator.itemgetter(*places) if places else len
         self.eager = BoundKernel()  # shared, under the device's lock
         self._device = device
 
@@ -80,8 +82,19 @@ class BoundKernel:
         self._operands: list[Any] = []
         self._sub_buffers: list[Any] = []
 
+    def _has_buffers_of(self, function: OpenClFunction, operands: list[Any]) -> bool:
+        memories = function.memories
+        return bool(self._operands) and memories(operands) == memories(self._operands)
+
     def bind(self, function: OpenClFunction, operands: list[Any]) -> Any:
         if operands == self._operands:
+            return self.kernel
+        if self._has_buffers_of(function, operands):
+            before, self._operands = self._operands, []
+            for index in function.values:
+                if operands[index + 1] != before[index + 1]:
+                    self.kernel._set_arg_buf(index, operands[index + 1])
+            self._operands = operands.copy()
             return self.kernel
         self._operands, self._sub_buffers = [], []
         shifted = None

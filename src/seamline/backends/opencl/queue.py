@@ -115,12 +115,12 @@ class OpenClQueue(Queue):
 
     def enqueuer(self, op: Op, bound: BoundKernel | None = None) -> Enqueue:
         """Does ahead all that can be. A launch is set on `bound`."""
-        if op.kind is CommandKind.KERNEL:
-            geometry = op.operands[0]
-            if geometry.empty:
+        if op.kind is _KERNEL:
+            global_size, local_size, _ = op.operands[0]
+            if 0 in global_size:
                 return partial(cl.enqueue_marker, self.handle)
             kernel = (bound or BoundKernel()).bind(op.payload, op.operands)
-            return partial(cl.enqueue_nd_range_kernel, self.handle, kernel, *geometry[:2])
+            return partial(cl.enqueue_nd_range_kernel, self.handle, kernel, global_size, local_size)
         if op.kind in (CommandKind.BARRIER, CommandKind.GRAPH):
             return partial(cl.enqueue_marker, self.handle)
         if op.kind in (CommandKind.EVENT_RECORD, CommandKind.EVENT_WAIT):

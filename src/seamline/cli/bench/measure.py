@@ -5,6 +5,7 @@ from __future__ import annotations
 import importlib.util
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -74,7 +75,10 @@ def compare(device: sl.Device, workload: Workload, *, quick: bool) -> Comparison
     peer, make_peer = _peer(device, workload)
     if make_peer:
         contenders[peer] = make_peer(device, workload)
-    times = medians(contenders, 1 if quick else workload.rounds, warm_up=1)
+    calls = 1 if quick else workload.calls
+    bursts = {name: partial(_burst, contender, calls) for name, contender in contenders.items()}
+    rounds = 1 if quick else workload.rounds
+    times = {name: seconds / calls for name, seconds in medians(bursts, rounds, warm_up=1).items()}
     _check(workload, contenders)
     on_cuda = device.framework is sl.Framework.CUDA
     return Comparison(
@@ -90,6 +94,11 @@ def compare(device: sl.Device, workload: Workload, *, quick: bool) -> Comparison
         first_call_seconds=first.seconds,
         peak_bytes=first.peak_bytes,
     )
+
+
+def _burst(contender: Contender, calls: int) -> None:
+    for _ in range(calls):
+        contender()
 
 
 def _peer(

@@ -32,6 +32,7 @@ class Workload:
     rounds: int
     opencl_target: float  # times the peer's speed
     cuda_target: float
+    calls: int = 1  # in each round; one short call alone would mostly time cold caches
     loops: bool = False
     verify: Callable[[Arrays], bool] = lambda results: True
 

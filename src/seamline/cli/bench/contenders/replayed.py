@@ -10,10 +10,12 @@ class Replayed:
     def __init__(self, device: sl.Device, workload: Workload, *, fuse: bool = True) -> None:
         kernels, issue = device.compile(workload.source), workload.step
         buffers = {name: device.array(array) for name, array in workload.arrays().items()}
+        # A list is quicker to guard than a dict.
+        names, held = tuple(buffers), list(buffers.values())
 
         @sl.graph(fuse=fuse)
         def step(rate: float) -> None:
-            issue(kernels, buffers, rate, sl.while_loop)
+            issue(kernels, dict(zip(names, held, strict=True)), rate, sl.while_loop)
 
         self._device, self._buffers, self._step, self._rates = device, buffers, step, rates()
 

@@ -10,8 +10,8 @@ from seamline.cli.bench.workloads.control import control
 def workloads(quick: bool = False) -> dict[str, Workload]:
     """By name. Quick ones are shrunk until they show only that everything runs."""
     found = [
-        chain("chain-256", 256, rounds=300),
-        chain("chain-4k", 4096, rounds=300),
+        chain("chain-256", 256, rounds=60),
+        chain("chain-4k", 4096, rounds=60),
         chain("chain-4m", 8192 if quick else 4 << 20, rounds=5),
         adam(tensors=4 if quick else 100),
         conjugate_gradient(side=8 if quick else 32),

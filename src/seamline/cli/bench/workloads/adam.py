@@ -36,7 +36,8 @@ def adam(tensors: int) -> Workload:
         Path(__file__).with_suffix(".cl"),
         arrays,
         step,
-        rounds=300,
+        rounds=60,
         opencl_target=5,
         cuda_target=3,
+        calls=10,
     )
