@@ -83,7 +83,7 @@ def same_items(expected: Sequence[Any]) -> Test:
     kind, items = type(expected), tuple(expected)
     if kind in (list, tuple) and are_buffers(expected):
         # Equality is exact for buffers, and does not even touch those that are identical.
-        twin = kind(expected)
+        twin = expected[:]
         return lambda value: type(value) is kind and twin == value
 
     def holds(value: Any) -> bool:
