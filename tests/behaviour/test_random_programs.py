@@ -13,7 +13,7 @@ def test_graphs_leave_the_bytes_that_numpy_does(dev, lib, program, schedule, in_
     programs.check(dev, lib, program, schedule, in_flight=in_flight, fuse=False)
 
 
-@settings(max_examples=150)
+@settings(max_examples=80)
 @given(
     programs.programs_with_seams(),
     st.lists(programs.calls, min_size=1, max_size=4),

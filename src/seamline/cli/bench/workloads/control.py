@@ -30,7 +30,7 @@ def control(side: int) -> Workload:
         Path(__file__).with_suffix(".cl"),
         arrays,
         step,
-        rounds=25,
+        rounds=45,
         opencl_target=0.97,
         cuda_target=0.97,
     )
