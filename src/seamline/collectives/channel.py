@@ -19,7 +19,7 @@ from seamline.collectives.progress import Job, Progress
 from seamline.errors import ArgumentError, CollectiveError
 from seamline.kernels.signature import Access
 from seamline.plan.commands import CommandKind
-from seamline.plan.operations import Operation
+from seamline.plan.operations import IN_PLACE, Operation
 from seamline.runtime.device import Device
 from seamline.runtime.engine import Footprint
 from seamline.runtime.transfers import host_bytes
@@ -27,7 +27,6 @@ from seamline.runtime.transfers import host_bytes
 _log = logging.getLogger("seamline")
 
 _MOST_PENDING = 1024
-_NEVER_IN_PLACE = ("all_gather", "reduce_scatter", "all_to_all")
 
 
 @dataclass(eq=False, slots=True)
@@ -181,7 +180,7 @@ class Channel:
         for at, operation in zip(range(0, len(sizes), 2), exchange.operations, strict=True):
             dtype = operation.dtype
             source = target = array_at(addresses[at], (operation.count,), dtype)
-            if addresses[at] != addresses[at + 1] or operation.name in _NEVER_IN_PLACE:
+            if addresses[at] != addresses[at + 1] or operation.name not in IN_PLACE:
                 target = array_at(addresses[at + 1], (sizes[at + 1] // dtype.itemsize,), dtype)
                 if np.may_share_memory(source, target):
                     return False

@@ -8,11 +8,10 @@ from typing import NamedTuple
 import numpy as np
 
 from seamline.kernels.signature import Access
-from seamline.plan.operations import Operation
+from seamline.plan.operations import IN_PLACE, Operation
 from seamline.plan.views import Array, DType, round_up
 
 _ALIGNMENT = 64
-_IN_PLACE = ("all_reduce", "broadcast", "send", "recv")
 
 
 class Part(NamedTuple):
@@ -49,7 +48,7 @@ def layout_of(
     pairs, end = [], 0
     for number, operation in enumerate(operations):
         source = Part(2 * number, end, sizes[2 * number])
-        if operation.name not in _IN_PLACE:
+        if operation.name not in IN_PLACE:
             end = round_up(end + source.nbytes, _ALIGNMENT)
         target = Part(2 * number + 1, end, sizes[2 * number + 1])
         end = round_up(end + target.nbytes, _ALIGNMENT)

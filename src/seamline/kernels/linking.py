@@ -102,7 +102,7 @@ def literal_axis(axis: s.Expression) -> int | None:
 def _as_function(kernel: s.Function, name: str, variant: Variant) -> Callee:
     places = list(s.walk(kernel))
     outcomes = {id(places[at]): outcome for at, outcome in variant.settled}
-    declared = (node.variable for node in s.walk(kernel) if isinstance(node, s.Declare))
+    declared = (node.variable for node in places if isinstance(node, s.Declare))
     locals_ = tuple(variable for variable in declared if variable.space is dt.Space.LOCAL)
     passed = {
         variable: s.Variable(

@@ -6,19 +6,10 @@ import math
 
 from seamline.kernels import datatypes as dt
 from seamline.kernels import syntax as s
-from seamline.kernels.printer import POSTFIX, PREFIX, Code, Printer
+from seamline.kernels.printer import ATOMIC_EXTENSIONS, POSTFIX, PREFIX, Code, Printer
 
 # Each is enabled where the device has it, since the tree does not say which the source asked for.
-_EXTENSIONS = (
-    "cl_khr_fp64",
-    "cl_khr_fp16",
-    "cl_khr_global_int32_base_atomics",
-    "cl_khr_global_int32_extended_atomics",
-    "cl_khr_local_int32_base_atomics",
-    "cl_khr_local_int32_extended_atomics",
-    "cl_khr_int64_base_atomics",
-    "cl_khr_int64_extended_atomics",
-)
+_EXTENSIONS = ("cl_khr_fp64", "cl_khr_fp16", *ATOMIC_EXTENSIONS)
 
 
 def to_opencl(unit: s.Unit, prefix: str = "") -> str:

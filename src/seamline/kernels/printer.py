@@ -18,6 +18,12 @@ from seamline.kernels import syntax as s
 from seamline.kernels.names import Namespace
 from seamline.kernels.recursion import deep_recursion
 
+ATOMIC_EXTENSIONS = tuple(
+    f"cl_khr_{scope}_{level}_atomics"
+    for scope in ("global_int32", "local_int32", "int64")
+    for level in ("base", "extended")
+)
+
 _BINARY_LEVELS = ("||", "&&", "|", "^", "&", "== !=", "< > <= >=", "<< >>", "+ -", "* / %")
 COMMA, ASSIGNMENT, CONDITIONAL = range(3)
 _BINARY = {",": COMMA} | {

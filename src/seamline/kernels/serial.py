@@ -282,7 +282,8 @@ def serial(
     pragmas = {block.contract for block in blocks} - {None}
     if pragmas and any({each.body.contract} != pragmas for each in (function, *helpers)):
         raise NotSerial  # blocks are about to lose their braces
-    copies = {p: replace(p) for p in function.parameters if p in _changes(function)}
+    changed = _changes(function)
+    copies = {p: replace(p) for p in function.parameters if p in changed}
     body = _substituted(function.body, {old: s.Name(new) for old, new in copies.items()})
     declarations = (s.Declare(new, s.Name(old)) for old, new in copies.items())
     body = _Inliner(helpers).block(sh.block([*declarations, *body.statements]))

@@ -14,18 +14,10 @@ from seamline.kernels.analysis import Analysis
 from seamline.kernels.cuda.printer import CudaPrinter
 from seamline.kernels.cuda.spelling import Untranslatable, entry_name
 from seamline.kernels.frontend.directives import TRANSLATED
+from seamline.kernels.printer import ATOMIC_EXTENSIONS
 from seamline.kernels.source import Source
 
-_EXTENSIONS = (
-    "cl_khr_byte_addressable_store",
-    "cl_khr_fp64",
-    "cl_khr_global_int32_base_atomics",
-    "cl_khr_global_int32_extended_atomics",
-    "cl_khr_local_int32_base_atomics",
-    "cl_khr_local_int32_extended_atomics",
-    "cl_khr_int64_base_atomics",
-    "cl_khr_int64_extended_atomics",
-)
+_EXTENSIONS = ("cl_khr_byte_addressable_store", "cl_khr_fp64", *ATOMIC_EXTENSIONS)
 
 # What source that is bound for CUDA must be analysed with.
 MACROS: tuple[tuple[str, str], ...] = (

@@ -9,7 +9,7 @@ from typing import Any
 from seamline.kernels.signature import Access
 from seamline.plan.commands import Command, CommandKind, flattened
 from seamline.plan.schedule import by_region
-from seamline.plan.views import Slot, SlotKind, View, everything_in
+from seamline.plan.views import Slot, SlotKind, View, ordering_token
 
 
 def with_driver_memory(commands: Sequence[Command]) -> tuple[list[Command], int]:
@@ -36,7 +36,7 @@ def with_driver_memory(commands: Sequence[Command]) -> tuple[list[Command], int]
     ordered = [command.with_views(moved) for _, members in parts for command in members]
     last_user = {view.slot: command for command in ordered for view in command.views()}
     # The driver reuses memory only where a free comes before an allocation, so chain them all.
-    chain = (everything_in(Slot(SlotKind.HOST, 1)), Access.READ_WRITE)
+    chain = (ordering_token(), Access.READ_WRITE)
 
     def node(kind: CommandKind, slot: Slot, user: Command, *uses: Any) -> Command:
         whole = (View.of_bytes(slot, 0, slot.nbytes),)

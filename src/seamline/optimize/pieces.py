@@ -16,7 +16,7 @@ from seamline.kernels.analysis import analyze
 from seamline.kernels.footprints import Footprints, footprints
 from seamline.kernels.linking import VIRTUAL_QUERIES, Linker, Variant, as_helper, literal_axis
 from seamline.kernels.serial import NotSerial
-from seamline.kernels.signature import Access, Signature
+from seamline.kernels.signature import Access
 from seamline.kernels.source import Source
 from seamline.plan.commands import Command, CommandKind, Geometry
 from seamline.plan.views import Value
@@ -40,7 +40,6 @@ class Code:
 
     unit: s.Unit
     kernel: s.Function
-    signature: Signature
 
     @cached_property
     def _nodes(self) -> list[s.Node]:
@@ -161,9 +160,7 @@ def _code_of(function: Function) -> Code | str:
             return f"it was compiled with {option}"
     if origin.unit is None:
         return "the driver may read its source otherwise than clang"
-    code = Code(
-        origin.unit, next(k for k in origin.unit.kernels if k.name == signature.name), signature
-    )
+    code = Code(origin.unit, next(k for k in origin.unit.kernels if k.name == signature.name))
     return "it prints" if code.prints else code
 
 
@@ -171,7 +168,7 @@ def _code_of(function: Function) -> Code | str:
 def _elementwise(kind: CommandKind, element: str) -> Code:
     analysis = analyze(Source(_TEXTS[kind], defines=(("T", element),)))
     assert analysis.unit is not None
-    return Code(analysis.unit, analysis.unit.kernels[0], analysis.signatures[kind.value])
+    return Code(analysis.unit, analysis.unit.kernels[0])
 
 
 def piece_of(command: Command) -> Piece | str:

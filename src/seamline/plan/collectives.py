@@ -14,13 +14,13 @@ from dataclasses import replace
 from seamline.kernels.signature import Access
 from seamline.plan.commands import Command, CommandKind, SeamReason
 from seamline.plan.hazards import hazards
-from seamline.plan.views import SEAM_ORDER, Slot, SlotKind, everything_in, overlap
+from seamline.plan.views import SEAM_ORDER, SlotKind, ordering_token, overlap
 
 _IN_ORDER = (SEAM_ORDER, Access.READ_WRITE)
 # Starts and waits write this and all else reads it, which pins them to their places.
-_GATE = everything_in(Slot(SlotKind.HOST, 1))
+_GATE = ordering_token()
 # Captured collectives keep their order through this.
-_AFTER_THE_LAST = (everything_in(Slot(SlotKind.HOST, 1)), Access.READ_WRITE)
+_AFTER_THE_LAST = (ordering_token(), Access.READ_WRITE)
 _OURS = (CommandKind.COLLECTIVE, CommandKind.SYNC)
 
 
@@ -46,7 +46,7 @@ def _start_of(collective: Command) -> Command:
 
     The collective follows it. So a later seam runs once that is launched, not once it has ended.
     """
-    link = (everything_in(Slot(SlotKind.HOST, 1)), Access.READ_WRITE)
+    link = (ordering_token(), Access.READ_WRITE)
     return replace(
         collective,
         kind=CommandKind.BARRIER,

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from seamline.plan.views import DType
 
 REDUCTIONS = ("sum", "mean", "min", "max", "prod")
-NAMES = ("all_reduce", "all_gather", "reduce_scatter", "all_to_all", "broadcast", "send", "recv")
+IN_PLACE = ("all_reduce", "broadcast", "send", "recv")  # source and target may be one array
 
 
 class Operation(NamedTuple):

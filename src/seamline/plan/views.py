@@ -110,8 +110,13 @@ def everything_in(slot: Slot) -> HostView:
     return HostView(HostRoot(), (), slot.nbytes, (), np.dtype("u1"), 0, slot.nbytes, False, slot)
 
 
+def ordering_token() -> HostView:
+    """A byte that is no real memory, and orders only the commands that use this very token."""
+    return everything_in(Slot(SlotKind.HOST, 1))
+
+
 ANY_HOST_MEMORY = everything_in(HOST_MEMORY)
-SEAM_ORDER = everything_in(Slot(SlotKind.HOST, 1))
+SEAM_ORDER = ordering_token()
 
 
 def overlap(a: View | HostView, b: View | HostView) -> bool:

@@ -12,7 +12,7 @@ import numpy as np
 from seamline.backends.base import Address
 from seamline.errors import ArgumentError, ArgumentIndexError
 from seamline.kernels.signature import Access
-from seamline.location import bad_argument, cannot_record, here
+from seamline.location import bad_argument, cannot_record
 from seamline.plan.commands import FILLING, TRANSFER, CommandKind
 from seamline.plan.views import Array, DType
 from seamline.runtime import transfers
@@ -321,9 +321,10 @@ class Buffer:
 
     def _check_like(self, command: str, other: Any, conversion: str) -> None:
         if other.dtype != self._dtype:
-            raise ArgumentError(
-                f"{command} at {here()}: the buffer holds {self._dtype} and the other side "
-                f"{other.dtype}; the dtypes must match, so use {conversion}"
+            raise bad_argument(
+                command,
+                f"the buffer holds {self._dtype} and the other side "
+                f"{other.dtype}; the dtypes must match, so use {conversion}",
             )
         if _squeezed(other.shape) != _squeezed(self._shape):
             flat = min(len(other.shape), len(self._shape)) <= 1

@@ -93,8 +93,7 @@ def _finish_at_exit() -> None:
     for engine in list(engines):
         if engine.process == os.getpid():
             with suppress(Error):
-                marks = [engine.main.mark(), *(work.mark for work in engine.detached if work.mark)]
-                for mark in marks:
+                for mark in engine.ends():
                     mark.wait(_PATIENCE_AT_EXIT)
 
 
@@ -224,11 +223,14 @@ class Engine:
     def retire_with(self, owner: object, release: Callable[[], None]) -> None:
         weakref.finalize(owner, self.retire, release).atexit = False
 
+    def ends(self) -> list[Mark]:
+        """Where the work so far ends, on every queue."""
+        return [self.main.mark(), *(work.mark for work in self.detached if work.mark)]
+
     def collect(self) -> None:
         if self._dropped:
             releases = [self._dropped.popleft() for _ in range(len(self._dropped))]
-            marks = [self.main.mark(), *(work.mark for work in self.detached if work.mark)]
-            self._retiring.append((marks, releases))
+            self._retiring.append((self.ends(), releases))
         while self._retiring and all(mark.done() for mark in self._retiring[0][0]):
             for release in self._retiring.popleft()[1]:
                 release()

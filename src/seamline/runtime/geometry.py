@@ -12,7 +12,7 @@ from seamline.backends.base import Function
 from seamline.errors import ArgumentError
 from seamline.plan.commands import Geometry
 from seamline.runtime.packing import describe
-from seamline.symbolic.numbers import Traced, lift
+from seamline.symbolic.numbers import Traced, lift, lift_tuple
 
 _CACHED = 256
 
@@ -29,15 +29,11 @@ def _sizes(name: str, given: Any, least: int) -> tuple[int, ...]:
     return tuple(map(int, sizes))
 
 
-def _tuple(*items: Any) -> tuple[Any, ...]:
-    return items
-
-
 def _whole(sizes: Any) -> Any:
     """One value, traced if any of the sizes is."""
     if type(sizes) is Traced or not isinstance(sizes, tuple | list):
         return sizes
-    return lift(_tuple, *sizes)
+    return lift_tuple(sizes)
 
 
 def _are_plain(given: tuple[Any, ...]) -> bool:

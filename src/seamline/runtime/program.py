@@ -22,7 +22,7 @@ from seamline.runtime.geometry import Geometries
 from seamline.runtime.interop import borrowing, is_foreign
 from seamline.runtime.packing import describe, suits, value_packer
 from seamline.symbolic.arrays import Placeholder, refuse
-from seamline.symbolic.numbers import Traced, concrete, lift
+from seamline.symbolic.numbers import Traced, lift, lift_tuple
 from seamline.symbolic.trees import map_leaves
 from seamline.timeline import spans
 
@@ -62,7 +62,7 @@ class _Port:
         if type(value) is Placeholder:
             refuse(self.label)
         if type(value) is tuple and any(type(lane) is Traced for lane in value):
-            value = lift(_lanes, *value)
+            value = lift_tuple(value)
         fresh: bytes | Traced = lift(self._pack, value, command=self.label)
         if type(value) is float or type(value) is int:
             self._last = (value, fresh)
@@ -212,11 +212,7 @@ def _local_bytes(port: _Port, argument: Any) -> int:
     if type(argument) is not Local:
         problem = f"a local pointer takes sl.local(nbytes), not {describe(argument)}"
         raise bad_argument(port.label, problem)
-    return int(concrete(argument.nbytes))
-
-
-def _lanes(*values: Any) -> tuple[Any, ...]:
-    return values
+    return argument.nbytes
 
 
 class _Lifetime:
@@ -252,8 +248,10 @@ class _Kernels(Mapping[str, Kernel]):
     def _find(self, name: object) -> Kernel | None:
         if not isinstance(name, str):
             return None
+        if kernel := self._built.get(name):
+            return kernel
         alike = (each for known, each in self.copy().items() if _unspaced(known) == _unspaced(name))
-        return self._built.get(name) or next(alike, None)
+        return next(alike, None)
 
     def __getitem__(self, name: str) -> Kernel:
         if kernel := self._find(name):

@@ -142,6 +142,15 @@ def lift(function: Callable[..., Any], *operands: Any, command: str = "") -> Any
         raise type(error)(f"{command} at {here()}: {error}") from None
 
 
+def _tuple(*items: Any) -> tuple[Any, ...]:
+    return items
+
+
+def lift_tuple(items: Sequence[Any]) -> Any:
+    """The items as one value, which is traced if any of them is."""
+    return lift(_tuple, *items)
+
+
 def concrete(value: Any) -> Any:
     return value._trace.specialise(value) if type(value) is Traced else value
 

@@ -35,15 +35,14 @@ class StandIns:
 
     def __init__(self, recorder: Recorder, call: Call) -> None:
         self._recorder = recorder
-        self._buffers = enumerate(zip(call.buffers, buffer_overlaps(call.buffers), strict=True))
+        groups = buffer_overlaps(call.buffers)
+        self._groups = enumerate(groups)
         self._arrays = iter(range(len(call.arrays)))
         self._made: dict[int, Buffer] = {}
         self._containers: list[tuple[str, Any, list[Any]]] = []
         self.object_names: list[str] = []
         self.storages: dict[int, SymbolicStorage] = {}  # by the buffer that leads each group
-        for buffer, (leader, offset) in zip(
-            call.buffers, buffer_overlaps(call.buffers), strict=True
-        ):
+        for buffer, (leader, offset) in zip(call.buffers, groups, strict=True):
             if leader not in self.storages:
                 slot = Slot(SlotKind.ARGUMENT, 0)
                 self.storages[leader] = SymbolicStorage(recorder, slot, buffer._offset - offset)
@@ -53,7 +52,7 @@ class StandIns:
 
     def make(self, name: str, given: Any) -> Any:
         if type(given) is Buffer:
-            index, (_, group) = next(self._buffers)
+            index, group = next(self._groups)
             storage = self.storages[group.leader]
             if index == group.leader:
                 storage.slot.name = name

@@ -59,6 +59,10 @@ def same(expected: Any) -> Test:
     return lambda value: value is expected or (type(value) is kind and value == expected)
 
 
+def is_same(before: Any, after: Any) -> bool:
+    return before is after or (is_plain(before) and same(before)(after))
+
+
 def identical(expected: Any) -> Test:
     try:
         reference = weakref.ref(expected)

@@ -39,8 +39,7 @@ def is_symbolic(value: Any) -> bool:
 
 
 def _unchanged(before: Iterable[Any], after: Iterable[Any]) -> bool:
-    pairs = zip(before, after, strict=False)
-    return all(a is b or (guards.is_plain(a) and guards.same(a)(b)) for a, b in pairs)
+    return all(map(guards.is_same, before, after))
 
 
 def _undo_contents(seen: Seen) -> bool:

@@ -17,7 +17,7 @@ from seamline.replay.invocation import Check, Recipe
 from seamline.replay.scope import Scope
 from seamline.symbolic.trees import entries
 from seamline.tracing.bytecode import Use
-from seamline.tracing.guards import ROOTS, Guard, broken, is_plain, same
+from seamline.tracing.guards import ROOTS, Guard, broken, is_same
 from seamline.tracing.places import Seen
 from seamline.tracing.usage import READING, Usage
 from seamline.tracing.watch import Watch
@@ -97,13 +97,9 @@ def local_check(recipe: Recipe, label: str, keys: set[Any] | None) -> Check:
 
         def verify() -> None:
             after = _contents(value, keys)
-            if len(before) != len(after) or not all(map(_is_same, before, after)):
+            if len(before) != len(after) or not all(map(is_same, before, after)):
                 raise _stale(label)
 
         return verify
 
     return check
-
-
-def _is_same(a: Any, b: Any) -> bool:
-    return a is b or (is_plain(a) and same(a)(b))

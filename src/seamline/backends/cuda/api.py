@@ -41,6 +41,14 @@ def call(function: Callable[..., tuple[Any, ...]], *arguments: Any) -> Any:
     return None if len(answer) == 1 else answer[1] if len(answer) == 2 else answer[1:]
 
 
+def is_finished(query: Callable[[Any], tuple[Any]], subject: Any, purpose: str) -> bool:
+    """Asks after an event or a stream, for which "not ready" is an answer and no error."""
+    (status,) = query(subject)
+    if status and status != Status.CUDA_ERROR_NOT_READY:
+        raise failure(purpose, status)
+    return not status
+
+
 class Context:
     """A device's primary context, which PyTorch and CuPy use too, or that of an adopted stream.
 

@@ -151,7 +151,7 @@ class CudaBackend(Backend):
     @cached_property
     def _target(self) -> tuple[object, ...]:
         driver = call(cu.cuDriverGetVersion)
-        return "cuda", self._architecture, driver, compiler.version(), _libclang_version()
+        return "cuda", self._architecture, driver, compiler.version()
 
     def load(self, data: bytes, name: str) -> Module:
         binary = Binary.from_bytes(data, name) if is_binary(data) else None
@@ -176,13 +176,3 @@ class CudaBackend(Backend):
     def _unload(self, module: Any) -> None:
         with self.context:
             call(cu.cuModuleUnload, module)
-
-
-def _libclang_version() -> str | None:
-    """From the package's metadata, since a warm compile must not load the library."""
-    from importlib import metadata
-
-    try:
-        return metadata.version("libclang")
-    except metadata.PackageNotFoundError:
-        return None

@@ -8,7 +8,7 @@ from typing import Any
 from cuda.bindings import driver as cu
 
 from seamline.backends.base import Mark
-from seamline.backends.cuda.api import Context, Status, call, failure
+from seamline.backends.cuda.api import Context, call, is_finished
 
 # The driver's own wait spins too, but has no time limit and holds off Ctrl-C. Past this long, naps
 # of a hundredth of the time so far free the processor and add little to the wait.
@@ -45,10 +45,7 @@ class CudaMark(Mark):
             return self._query()
 
     def _query(self) -> bool:
-        (status,) = cu.cuEventQuery(self.event)
-        if status and status != Status.CUDA_ERROR_NOT_READY:
-            raise failure("waiting for queued work", status)
-        return not status
+        return is_finished(cu.cuEventQuery, self.event, "waiting for queued work")
 
     def wait(self, timeout: float | None = None) -> bool:
         started = perf_counter()

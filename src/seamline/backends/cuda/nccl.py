@@ -15,7 +15,7 @@ from nccl.bindings import nccl
 
 from seamline.backends.base import Address, CaptureFailed, Memory, Op, Transport
 from seamline.backends.cuda import foreign
-from seamline.backends.cuda.api import Context, Status, call, failure
+from seamline.backends.cuda.api import Context, call, is_finished
 from seamline.errors import CollectiveError, DeviceError
 from seamline.plan.commands import CommandKind
 from seamline.plan.operations import Operation
@@ -284,7 +284,4 @@ def _shared_identity(rank: int, share: Callable[[bytes], bytes]) -> bytes:
 
 
 def _is_idle(stream: Any) -> bool:
-    (status,) = cu.cuStreamQuery(stream)
-    if status and status != Status.CUDA_ERROR_NOT_READY:
-        raise failure("cuStreamQuery", status)
-    return not status
+    return is_finished(cu.cuStreamQuery, stream, "cuStreamQuery")

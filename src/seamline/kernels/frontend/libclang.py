@@ -19,7 +19,6 @@ from typing import Any, NamedTuple
 class Kind(enum.IntEnum):
     """`CXCursorKind`."""
 
-    FIELD = 6
     ENUM_CONSTANT = 7
     FUNCTION = 8
     VARIABLE = 9
@@ -62,7 +61,6 @@ class Kind(enum.IntEnum):
     ASSEMBLY = 215
     EMPTY = 230
     DECLARATIONS = 231
-    ALIGNED = 441
 
 
 class TypeKind(enum.IntEnum):
@@ -213,9 +211,6 @@ class Cursor(Structure):
 
     def position(self) -> Position:
         return _position(_api().getCursorLocation(self))
-
-    def end(self) -> Position:
-        return _position(_api().getRangeEnd(_api().getCursorExtent(self)))
 
     def has_extent_of(self, other: Cursor) -> bool:
         api = _api()
