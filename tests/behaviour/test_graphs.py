@@ -252,6 +252,16 @@ def test_submissions_in_flight_keep_program_order(dev, lib):
     assert all(work.done() for work in works)
 
 
+def test_a_kernel_on_another_queue_sees_all_of_a_large_write(dev, lib):
+    step = sl.graph(in_flight=2)(lambda y, x: lib.twice_plus_one(y, x, global_size=y.size))
+    host = ramp(2_500_000)  # 10 MB of pageable memory
+    x, y = dev.zeros(host.size, "f4"), dev.zeros(host.size, "f4")
+    step.submit(y, x).wait(60)  # so that no recording stands between the write and the launch
+    x.write(host)
+    step.submit(y, x).wait(60)
+    assert np.array_equal(y.read(), 2 * host + 1)
+
+
 def test_memory_dropped_under_a_submission_is_not_reused(dev, lib):
     step = sl.graph(in_flight=2)(lambda y, x: lib.axpy(y, x, 1, global_size=y.size))
     totals = [dev.zeros(5000, "f4") for _ in range(8)]

@@ -219,6 +219,29 @@ def test_branches_go_to_several_queues(opencl, monkeypatch):
     )
 
 
+@pytest.mark.parametrize("lanes", [False, True])
+def test_fills_keep_their_order_with_a_slow_copy_and_a_write(dev, monkeypatch, lanes):
+    forcing(Pass.LANES, monkeypatch)
+    monkeypatch.setenv("SEAMLINE_SKIP_PASSES", "" if lanes else "lanes")
+    data = ramp(4 << 20)
+
+    @sl.graph(fuse=False)
+    def step(a, copied, written, filled):
+        copied.copy_from(a)
+        a.fill(-1)
+        written.fill(-2)
+        written.write(data)
+        filled.write(data)
+        filled.fill(-3)
+
+    buffers = [dev.array(data), *(dev.zeros(data.size, "f4") for _ in range(3))]
+    step(*buffers)
+    for buffer, expected in zip(buffers, (-1, data, data, -3), strict=True):
+        assert (buffer.read() == expected).all()
+    has_lanes = lanes and dev.framework is sl.Framework.OPENCL
+    assert ("queues" in step.plan(*buffers).explain()) is has_lanes
+
+
 def test_parallel_branches_stay_parallel_on_cuda(cuda):
     def step(a, b):
         for each in (a, b):

@@ -138,15 +138,16 @@ def check_a_message_goes_down_a_chain_without_batches(w):
 
 
 def check_neighbours_may_both_send_first(w):
-    rows, x = w.spread(100_000)  # more than MPI would buffer
-    received = w.dev.empty((3, 50_000), "f4")
+    n = 1 << 20  # 4 MB, far more than MPI would buffer
+    rows, x = w.spread(2 * n)
+    received = w.dev.empty((3, n), "f4")
     w.skew()
     with w.group.batch():
-        w.group.send(x[:50_000], w.left)
-        w.group.send(x[50_000:], w.right)
-        w.group.send(x[1:50_001], w.rank)
+        w.group.send(x[:n], w.left)
+        w.group.send(x[n:], w.right)
+        w.group.send(x[1 : n + 1], w.rank)
         w.group.recv(received[0], w.right)
         w.group.recv(received[1], w.left)
         w.group.recv(received[2], w.rank)
     w.group.sync_collective()
-    expect(received, [rows[w.right, :50_000], rows[w.left, 50_000:], rows[w.rank, 1:50_001]])
+    expect(received, [rows[w.right, :n], rows[w.left, n:], rows[w.rank, 1 : n + 1]])
