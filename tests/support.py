@@ -33,6 +33,14 @@ def run_python(code, **environment):
     )
 
 
+def first_usable(framework):
+    """Skips the test if the framework has no device that works."""
+    try:
+        return sl.device(framework=framework)
+    except sl.NoDeviceError as error:
+        pytest.skip(str(error))
+
+
 def selecting(device):
     """The environment in which a child process picks this device."""
     index = [d for d in sl.devices() if device.framework in d.frameworks].index(device)

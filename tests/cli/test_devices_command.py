@@ -1,7 +1,6 @@
 """`seamline devices`."""
 
-import subprocess
-import sys
+from support import run_python
 
 from seamline.cli import devices
 
@@ -23,7 +22,7 @@ def test_missing_frameworks_say_what_to_install():
         "import sys; sys.modules.update({'pyopencl': None, 'cuda.bindings': None});"
         "from seamline.cli import main; sys.exit(main(['devices']))"
     )
-    result = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    result = run_python(script)
     assert result.returncode == 1
     assert "seamline[cpu]" in result.stdout
     assert "seamline[cuda]" in result.stdout

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 import simulator
-from support import contents, paths
+from support import contents, first_usable, paths
 
 import seamline as sl
 
@@ -55,8 +55,7 @@ def test_the_command_draws_frames_before_and_after(frames, tmp_path, monkeypatch
     image = pytest.importorskip("matplotlib.image")
     pytest.importorskip("mako")
     monkeypatch.setenv("SEAMLINE_FRAMEWORK", "opencl")
-    if not any(sl.Framework.OPENCL in device.frameworks for device in sl.devices()):
-        pytest.skip("no OpenCL device")
+    first_usable("opencl")
     frames.main([str(tmp_path / "frames.png")])
     sheet = 255 * image.imread(tmp_path / "frames.png")[..., 0]
     first = next(frames.camera(48))

@@ -50,19 +50,10 @@ def _ok(result):
 
 
 def compile_to_ptx(source):
-    from cuda.bindings import nvrtc
+    from seamline.backends.cuda import compiler
 
-    text = to_cuda(source, analyze(source, MACROS))
-    program = _ok(nvrtc.nvrtcCreateProgram(text.encode(), b"translated.cu", 0, [], []))
-    flags = [flag.encode() for flag in (*nvrtc_options(source), "-arch=compute_75")]
-    (status,) = nvrtc.nvrtcCompileProgram(program, len(flags), flags)
-    log = bytearray(_ok(nvrtc.nvrtcGetProgramLogSize(program)))
-    nvrtc.nvrtcGetProgramLog(program, log)
-    assert int(status) == 0, log.decode()
-    ptx = bytearray(_ok(nvrtc.nvrtcGetPTXSize(program)))
-    _ok(nvrtc.nvrtcGetPTX(program, ptx))
-    nvrtc.nvrtcDestroyProgram(program)
-    return bytes(ptx)
+    text = to_cuda(source, analyze(source, MACROS)).encode()
+    return compiler.run(text, source.name, "compute_75", nvrtc_options(source)).ptx.encode()
 
 
 @functools.cache

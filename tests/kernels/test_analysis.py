@@ -1,8 +1,7 @@
 import pickle
-import subprocess
-import sys
 
 import pytest
+from support import run_python
 
 from seamline.kernels.analysis import analyze
 from seamline.kernels.signature import ParameterKind, ValueType
@@ -149,4 +148,5 @@ def test_an_analysis_is_plain_data():
 
 def test_importing_does_not_load_clang():
     script = "import sys, seamline.kernels.offsets, seamline.kernels.translate; print(*sys.modules)"
-    assert "clang" not in subprocess.check_output([sys.executable, "-c", script], text=True).split()
+    result = run_python(script)
+    assert result.returncode == 0 and "clang" not in result.stdout.split()

@@ -8,6 +8,7 @@ import sys
 from pathlib import Path
 
 import pytest
+from support import first_usable
 
 import seamline as sl
 
@@ -84,10 +85,7 @@ def run_samples(tmp_path, monkeypatch, caplog):
     """Runs a page's samples as one program, and gives its variables."""
 
     def run(page, framework="opencl", name="samples.py"):
-        try:
-            sl.device(framework=framework)
-        except sl.NoDeviceError as error:
-            pytest.skip(str(error))
+        first_usable(framework)
         monkeypatch.setenv("SEAMLINE_FRAMEWORK", framework)
         monkeypatch.chdir(tmp_path)
         caplog.set_level(logging.WARNING, "seamline")  # and puts it back, whatever a sample sets
