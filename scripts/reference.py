@@ -7,6 +7,7 @@ import re
 from collections.abc import Iterator
 
 import seamline as sl
+from seamline.plan.nodes import Node
 from seamline.replay.recording import Stats
 from seamline.report.plan import PlannedCommand, Segment
 from seamline.runtime.allocator import MemoryStats
@@ -19,7 +20,7 @@ Every public name of `import seamline as sl`. [`scripts/reference.py`](../script
 writes this page from the docstrings."""
 
 # Users get these from other calls, and never need to name them.
-RETURNED = [Event, Semaphore, MemoryStats, Stats, PlannedCommand, Segment]
+RETURNED = [Event, Semaphore, MemoryStats, Stats, PlannedCommand, Segment, Node]
 
 
 def signature(function: object, is_method: bool = False) -> str:
@@ -40,7 +41,7 @@ def cell(text: str) -> str:
 
 def members(cls: type) -> Iterator[tuple[str, str]]:
     for name, member in vars(cls).items():
-        if name.startswith("_") and name != "__call__":
+        if name.startswith("_") and name not in ("__call__", "__getitem__"):
             continue
         if inspect.isfunction(member):
             yield name + signature(member, is_method=True), prose(member)
