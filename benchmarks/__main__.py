@@ -6,7 +6,7 @@ from pathlib import Path
 
 import seamline as sl
 
-SUITES = ("launches", "planning", "compiling", "seams", "decoding", "collectives")
+SUITES = ("importing", "launches", "planning", "compiling", "seams", "decoding", "collectives")
 
 
 def main():

@@ -1,38 +1,43 @@
 """Record a Python function of small GPU kernels once; replay it on CUDA or OpenCL.
 
-The names in `__all__` are the public interface. Every submodule is private.
+The names in `__all__` are the public interface. Every submodule is private, and is imported when a
+name first needs it.
 """
 
-from seamline.backends.base import Framework
-from seamline.collectives.group import ComputeWait, Group
-from seamline.errors import (
-    ArgumentError,
-    CaptureError,
-    CheckError,
-    CollectiveError,
-    CompileError,
-    DeviceError,
-    Error,
-    NoDeviceError,
-    OutOfMemory,
-    Timeout,
-)
-from seamline.graphs.graph import Graph, graph
-from seamline.plan.commands import CapturePathKind, CommandKind, SeamReason
-from seamline.plan.nodes import CudaGraphNodeKind
-from seamline.report.plan import Plan
-from seamline.runtime.arguments import local, overwrites, readonly
-from seamline.runtime.buffer import Buffer
-from seamline.runtime.control import cond, switch, while_loop
-from seamline.runtime.device import Device
-from seamline.runtime.program import Kernel, Program
-from seamline.runtime.seams import barrier, callback, external, host
-from seamline.runtime.selection import device, devices
-from seamline.runtime.work import Work
-from seamline.timeline.trace import trace
-from seamline.timeline.trace import trace_if_asked as _trace_if_asked
+# Recording needs this, and Python refuses to import it once the main thread has ended.
+import concurrent.futures.thread  # noqa: F401
+import importlib
+import os
+from typing import TYPE_CHECKING
 
-_trace_if_asked()
+if TYPE_CHECKING:
+    from seamline.backends.base import Framework
+    from seamline.collectives.group import ComputeWait, Group
+    from seamline.errors import (
+        ArgumentError,
+        CaptureError,
+        CheckError,
+        CollectiveError,
+        CompileError,
+        DeviceError,
+        Error,
+        NoDeviceError,
+        OutOfMemory,
+        Timeout,
+    )
+    from seamline.graphs.graph import Graph, graph
+    from seamline.plan.commands import CapturePathKind, CommandKind, SeamReason
+    from seamline.plan.nodes import CudaGraphNodeKind
+    from seamline.report.plan import Plan
+    from seamline.runtime.arguments import local, overwrites, readonly
+    from seamline.runtime.buffer import Buffer
+    from seamline.runtime.control import cond, switch, while_loop
+    from seamline.runtime.device import Device
+    from seamline.runtime.program import Kernel, Program
+    from seamline.runtime.seams import barrier, callback, external, host
+    from seamline.runtime.selection import device, devices
+    from seamline.runtime.work import Work
+    from seamline.timeline.trace import trace
 
 __version__ = "0.1.0"
 
@@ -76,3 +81,44 @@ __all__ = [
     "trace",
     "while_loop",
 ]
+
+_HOMES = {
+    "backends.base": ("Framework",),
+    "collectives.group": ("ComputeWait", "Group"),
+    "errors": (
+        *("ArgumentError", "CaptureError", "CheckError", "CollectiveError", "CompileError"),
+        *("DeviceError", "Error", "NoDeviceError", "OutOfMemory", "Timeout"),
+    ),
+    "graphs.graph": ("Graph", "graph"),
+    "plan.commands": ("CapturePathKind", "CommandKind", "SeamReason"),
+    "plan.nodes": ("CudaGraphNodeKind",),
+    "report.plan": ("Plan",),
+    "runtime.arguments": ("local", "overwrites", "readonly"),
+    "runtime.buffer": ("Buffer",),
+    "runtime.control": ("cond", "switch", "while_loop"),
+    "runtime.device": ("Device",),
+    "runtime.program": ("Kernel", "Program"),
+    "runtime.seams": ("barrier", "callback", "external", "host"),
+    "runtime.selection": ("device", "devices"),
+    "runtime.work": ("Work",),
+    "timeline.trace": ("trace",),
+}
+
+if not TYPE_CHECKING:  # or a type checker would accept any misspelt name
+
+    def __getattr__(name: str) -> object:
+        for home, names in _HOMES.items():
+            if name in names:
+                globals()[name] = getattr(importlib.import_module(f"{__name__}.{home}"), name)
+                return globals()[name]
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return [*__all__, *(name for name in globals() if name.startswith("__"))]
+
+
+if "SEAMLINE_TRACE" in os.environ:
+    # Exit handlers run last to first, and the trace must end while the devices are still open.
+    importlib.import_module("seamline.runtime.engine")
+    importlib.import_module("seamline.timeline.trace").trace_if_asked()

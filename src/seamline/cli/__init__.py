@@ -3,31 +3,25 @@
 from __future__ import annotations
 
 import argparse
+import importlib
 import os
 import signal
 import sys
 from collections.abc import Sequence
 
 import seamline as sl
-from seamline.cli import bench, build, cache, demo, devices, explain
 from seamline.cli.failure import Failure
 
 _DESCRIPTION = "Record a Python function of small GPU kernels once; replay it on CUDA or OpenCL."
-_SUBCOMMANDS = {
-    "bench": bench,
-    "build": build,
-    "demo": demo,
-    "devices": devices,
-    "explain": explain,
-    "cache": cache,
-}
+_SUBCOMMANDS = ("bench", "build", "demo", "devices", "explain", "cache")
 
 
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="seamline", description=_DESCRIPTION)
     parser.add_argument("--version", action="version", version=f"seamline {sl.__version__}")
     subparsers = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
-    for name, module in _SUBCOMMANDS.items():
+    for name in _SUBCOMMANDS:
+        module = importlib.import_module(f"{__name__}.{name}")
         subparser = subparsers.add_parser(name, help=module.__doc__, description=module.__doc__)
         subparser.set_defaults(run=module.run)
         module.add_arguments(subparser)
@@ -36,8 +30,8 @@ def _parser() -> argparse.ArgumentParser:
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Runs a command line and returns its exit status."""
-    arguments = _parser().parse_args(argv)
     try:
+        arguments = _parser().parse_args(argv)  # imports take long enough to be interrupted
         arguments.run(arguments)
         sys.stdout.flush()
     except (Failure, sl.Error) as error:
