@@ -17,7 +17,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from seamline.errors import ArgumentError, CollectiveError, CompileError
+from seamline.errors import ArgumentError, CollectiveError, CompileError, OutOfMemory
 from seamline.kernels.binary import Binary, is_binary
 from seamline.kernels.origin import Origin
 from seamline.kernels.signature import Signature
@@ -74,6 +74,7 @@ class Memory:
 
 
 Address: TypeAlias = tuple[Memory, int]
+Site: TypeAlias = tuple[str, str]  # a command's label, and the user's line
 
 
 @dataclass(eq=False, slots=True)
@@ -88,6 +89,7 @@ class Op:
     payload: Any
     operands: list[Any]
     bodies: tuple[Body, ...] = ()
+    site: Site | None = None  # of a recorded command; an eager one is at the caller's line
 
 
 class Body(NamedTuple):
@@ -103,6 +105,10 @@ class CaptureFailed(Exception):
     def __init__(self, payload: Any, cause: BaseException) -> None:
         super().__init__(str(cause))
         self.payload = payload
+
+
+class NoRoomToLaunch(OutOfMemory):
+    """Nothing of the region has been queued, so it may be launched again."""
 
 
 class Mark(ABC):
@@ -174,7 +180,7 @@ class Executable(ABC):
 
     @abstractmethod
     def launch(self) -> Sequence[Mark]:
-        """Queues the region. Returns a mark for each of its signals."""
+        """Queues the region. Returns a mark for each of its signals. Raises `NoRoomToLaunch`."""
 
     @abstractmethod
     def refresh(self, ops: Iterable[Op]) -> None:
@@ -277,10 +283,19 @@ class Backend(ABC):
     """An open device."""
 
     traits: Traits
+    memory: int  # bytes
 
     @abstractmethod
     def queue(self, adopted: Any = None) -> Queue:
         """A new queue, or one over the `adopted` of this back end's adapter."""
+
+    @abstractmethod
+    def finish(self) -> None:
+        """Waits for the work of an adopted queue, which its owner may have destroyed by now."""
+
+    @abstractmethod
+    def release(self) -> None:
+        """Destroys the queues. Called last, if the device is dropped."""
 
     @abstractmethod
     def timer(self) -> Timer: ...

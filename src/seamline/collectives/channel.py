@@ -22,7 +22,6 @@ from seamline.plan.commands import CommandKind
 from seamline.plan.operations import IN_PLACE, Operation
 from seamline.runtime.device import Device
 from seamline.runtime.engine import Footprint
-from seamline.runtime.transfers import host_bytes
 
 _log = logging.getLogger("seamline")
 
@@ -200,10 +199,10 @@ class Channel:
         if layout.downloads:
             with engine.lock:
                 for operand, at, nbytes in layout.downloads:
-                    places = [(staging, at), addresses[operand]]
+                    places = [(staging.memory, at), addresses[operand]]
                     engine.main.run(Op(CommandKind.READ, nbytes, places))
                 pending.job.ready = engine.main.mark()
-        pending.job.arrays = layout.arrays(host_bytes(staging))
+        pending.job.arrays = layout.arrays(staging.host)
         pending.uploads = [(addresses[operand], at, n) for operand, at, n in layout.uploads]
 
     def _track(self, pending: Pending) -> None:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import atexit
 import enum
 import functools
 import itertools
@@ -21,6 +20,7 @@ from seamline.kernels.signature import Access
 from seamline.location import bad_argument, here
 from seamline.plan.commands import CommandKind
 from seamline.plan.operations import REDUCTIONS, Operation
+from seamline.process import at_exit, require_own_driver
 from seamline.runtime.buffer import Buffer
 from seamline.runtime.context import context
 from seamline.runtime.device import Device
@@ -52,10 +52,9 @@ class _Request(NamedTuple):
     work: CollectiveWork
 
 
-def _close_at_exit(channel: Channel | None) -> None:
+def _close_at_exit(channel: Channel) -> None:
     try:
-        if channel is not None:
-            channel.close()
+        channel.close()
     except Error as error:
         _log.warning("%s", error)
 
@@ -81,9 +80,8 @@ class Group:
         self._channel = Channel(self._device, comm, timeout) if self._size > 1 else None
         self._batch: list[_Request] | None = None
         self._is_closed = False
-        self._closing = functools.partial(_close_at_exit, self._channel)
         if self._channel is not None:
-            atexit.register(self._closing)
+            self._cancel_closing = at_exit(functools.partial(_close_at_exit, self._channel))
 
     @property
     def rank(self) -> int:
@@ -110,8 +108,9 @@ class Group:
         """Waits for the group's operations, and ends it. Exit does so too."""
         require_eager("close", "Close the group after the call")
         self._is_closed = True
-        atexit.unregister(self._closing)
         if self._channel is not None:
+            require_own_driver()
+            self._cancel_closing()
             self._channel.close()
 
     def all_reduce(

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import atexit
 import functools
 import os
 import sys
@@ -10,6 +9,7 @@ import time
 from typing import Any
 
 from seamline.errors import CollectiveError
+from seamline.process import at_exit
 
 _SIZES = ("PMI_SIZE", "OMPI_COMM_WORLD_SIZE", "SLURM_STEP_NUM_TASKS", "MV2_COMM_WORLD_SIZE")
 _LOCAL_RANKS = ("MPI_LOCALRANKID", "OMPI_COMM_WORLD_LOCAL_RANK", "SLURM_LOCALID")
@@ -28,7 +28,7 @@ def mpi() -> Any:
         raise CollectiveError(
             "collectives progress on a thread; initialise MPI with THREAD_MULTIPLE"
         )
-    atexit.register(_abort_after_a_crash, MPI)
+    at_exit(functools.partial(_abort_after_a_crash, MPI))
     return MPI
 
 

@@ -4,14 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from seamline.backends.base import Address, Mark, Memory, Op, Queue
+from seamline.backends.base import Address, Mark, Op, Queue
 from seamline.collectives.progress import Job, Progress
 from seamline.errors import CollectiveError
 from seamline.location import cannot_record, here
 from seamline.plan.commands import CommandKind
 from seamline.runtime.context import context
+from seamline.runtime.deadline import Deadline
 from seamline.runtime.engine import Engine, Footprint
-from seamline.runtime.work import Work, timed_out
+from seamline.runtime.staging import Loan
+from seamline.runtime.work import Work
 
 
 class Pending:
@@ -28,7 +30,7 @@ class Pending:
         holds: object,
     ) -> None:
         self.job = job
-        self.staging: Memory | None = None
+        self.staging: Loan | None = None
         self.uploads: Sequence[tuple[Address, int, int]] = ()  # target, offset in staging, bytes
         self._engine = engine
         self._progress = progress
@@ -73,8 +75,8 @@ class Pending:
             queue.wait_for(self.job.on_device)
         if self.staging is not None:
             for target, offset, nbytes in self.uploads:
-                main.run(Op(CommandKind.WRITE, nbytes, [target, (self.staging, offset)]))
-            self._engine.staging.give_back(self.staging, main.mark() if self.uploads else None)
+                main.run(Op(CommandKind.WRITE, nbytes, [target, (self.staging.memory, offset)]))
+            self.staging.end(main.mark() if self.uploads else None)
         if self.job.arrays is not None:
             self.staging = self._holds = None
         self._is_settled |= queue is main or self.job.arrays is not None
@@ -120,5 +122,6 @@ class CollectiveWork(Work):
         return self._is_over(0)
 
     def wait(self, timeout: float | None = None) -> None:
-        if not self._is_over(timeout):
-            raise timed_out(self._label, timeout)
+        deadline = Deadline(self._label, timeout)
+        if not self._is_over(deadline.left()):
+            raise deadline.missed()

@@ -20,6 +20,7 @@ from seamline.collectives.messages import Agreement, Transfer
 from seamline.errors import CollectiveError, DeviceError
 from seamline.plan.operations import Operation
 from seamline.plan.views import Array
+from seamline.process import require_own_driver
 from seamline.timeline import spans
 
 _SHORTEST_NAP, _LONGEST_NAP = 5e-4, 4e-3  # of the background thread, in seconds
@@ -138,6 +139,7 @@ class Progress:
         """Returns whether it got there in time. Raises `CollectiveError`."""
         if job.is_done:
             return True
+        require_own_driver()
         self._waiters += 1
         try:
             with spans.on_host(job.label, "wait"):

@@ -88,7 +88,7 @@ class Instance:
             for table in self._tables.values():
                 table.send(queue)
         except BaseException:
-            self.release()
+            engine.retire(self.release)
             raise
         finally:
             self.scope = None
@@ -107,6 +107,7 @@ class Instance:
 
     def _op(self, region: Region, command: Command) -> Op:
         op = Op(command.kind, command.payload, list(command.operands))
+        op.site = (command.label, command.location)
         if command.kind is CommandKind.EXTERNAL:
             op.payload = Captured(self, command)
         elif command.kind is CommandKind.COLLECTIVE:  # to a back end, one more piece to capture
@@ -182,5 +183,6 @@ class Instance:
         self._tables.clear()
         self._slot_uses.clear()
         self._value_uses.clear()
-        while self.executables:
-            self.executables.popitem()[1].release()
+        for region, executable in list(self.executables.items()):
+            executable.release()
+            del self.executables[region]  # only now, so that a failure can be tried again

@@ -42,3 +42,8 @@ class Lane:
             instance = self.instances.pop(next(iter(self.instances)))
         self._recent.append(binding)
         return instance
+
+    def unbind(self) -> None:
+        """Tells those who have kept an instance that it is no longer to be launched."""
+        for instance in self._all:
+            instance.binding = None

@@ -95,7 +95,8 @@ class _Stage:
             engine.allocate(plan.arena.nbytes),
             engine.take_staging(plan.staging.nbytes or 1),
         )
-        bases = self._bases | {plan.arena: (arena.memory, 0), plan.staging: (scope.staging, 0)}
+        bases = {plan.arena: (arena.memory, 0), plan.staging: (scope.staging.memory, 0)}
+        bases |= self._bases
         with engine.lock:
             instance = Instance(engine, engine.main, plan.schedule, bases, scope)
         try:
@@ -114,8 +115,6 @@ class _Stage:
                 if round_ and best > _PATIENCE:
                     break
         finally:
-            with engine.lock:
-                engine.staging.give_back(scope.staging, engine.main.mark())
             engine.retire(instance.release)
         return best
 

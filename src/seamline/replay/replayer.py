@@ -9,8 +9,8 @@ from collections.abc import Iterable, Sequence
 from functools import cached_property, partial
 from typing import Any
 
-from seamline.backends.base import Address, CaptureFailed, Mark
-from seamline.errors import CaptureError, CollectiveError
+from seamline.backends.base import Address, CaptureFailed, Mark, NoRoomToLaunch
+from seamline.errors import CaptureError, CollectiveError, DeviceError
 from seamline.optimize.pipeline import EMPTY_PLAN, FinishedPlan, Options, Pass, Planner
 from seamline.optimize.predication import Predicated
 from seamline.plan.commands import Command, CommandKind, flattened
@@ -54,6 +54,7 @@ class Replayer:
         self._leaders = list(recording.arguments.values())
         self._bound_slots = [*recording.arguments, *recording.fresh]
         self._quarantined: set[object] = set()
+        self._lanes: list[Lane] = []
         commands = list(flattened(recording.commands))
         kinds = {command.kind for command in commands}
         self._calls_back = CommandKind.CALLBACK in kinds
@@ -72,6 +73,9 @@ class Replayer:
         self._in_flight = 1 if self._is_exclusive else in_flight
         self._adopt(self._planned(recording.commands, None))
         self._untried = bool(self.plan.worth_a_trial)
+        if recording.device is not None:
+            with self._engine.lock:
+                self._engine.caches.add(self)
 
     def _planned(self, commands: Sequence[Command], trial: Pass | None) -> FinishedPlan:
         if self.recording.device is None:
@@ -94,8 +98,8 @@ class Replayer:
         recording = self.recording
         if self._options.strict:
             _refuse_seams(recording.name, flattened(plan.schedule.commands()))
+        self._drop_lanes()
         self.plan = plan
-        self._lanes: list[Lane] = []
         self._turn = 0
         self._size = sum(1 for _ in plan.schedule.commands())
         steps = plan.schedule.steps
@@ -105,6 +109,19 @@ class Replayer:
             and isinstance(steps[0], Region)
             and not (has_own_memory or self._is_exclusive)
         )
+
+    def _drop_lanes(self) -> None:
+        lanes, self._lanes = self._lanes, []
+        for lane in lanes:
+            lane.unbind()
+
+    def shed(self) -> None:
+        """Gives up the arenas and the instances, unless a call is under way."""
+        if self._lock.acquire(blocking=False):
+            try:
+                self._drop_lanes()
+            finally:
+                self._lock.release()
 
     @cached_property
     def _engine(self) -> Engine:
@@ -131,10 +148,15 @@ class Replayer:
 
     def call(self, scope: Scope) -> Any:
         """Returns once the call's effects on the host are visible."""
-        delivered, end = self._run(scope, mark_end=self._calls_back)
-        if self.plan.schedule.deliveries or self._calls_back:
-            return self._work(scope, end if self._calls_back else delivered).wait()
-        return None if self.recording.result is None else scope.result()
+        deliveries, delivered = self._run(scope, mark_end=self._calls_back)
+        if not (deliveries or self._calls_back):
+            return None if self.recording.result is None else scope.result()
+        work = self._work(scope, deliveries, scope.end if self._calls_back else delivered)
+        try:
+            return work.wait()
+        except BaseException:
+            work._end()  # the caller has moved on, and its arrays must not change later
+            raise
 
     def _binding(self, scope: Scope) -> Binding:
         buffers = scope.call.buffers
@@ -142,9 +164,14 @@ class Replayer:
 
     def bound(self, scope: Scope) -> tuple[Instance, object] | None:
         """For `launch_again`, if this call, which has run, was a single launch and no more."""
-        is_bare = self._is_one_launch and self.recording.result is None and self._lanes
-        instance = self._lanes[0].instances.get(self._binding(scope)) if is_bare else None
-        return None if instance is None else (instance, instance.binding)
+        if not self._is_one_launch or self.recording.result is not None:
+            return None
+        wanted = self._binding(scope)
+        for lane in self._lanes:
+            # Another thread may bind the instance anew at any moment, so read its binding once.
+            if (instance := lane.instances.get(wanted)) and (binding := instance.binding) == wanted:
+                return instance, binding
+        return None
 
     def launch_again(self, instance: Instance, binding: object, values: list[Any]) -> bool:
         """Fails if the instance has been bound anew, or another queue or thread is in the way."""
@@ -157,18 +184,28 @@ class Replayer:
                 or spans.current
             ):
                 return False
+            try:
+                self._stats.updates += instance.update(values, None)
+            except BaseException as error:
+                self._drop_lanes()
+                if not isinstance(error, DeviceError):
+                    raise
+                self._fall_back("it is prepared anew", error)
+                return False
+            try:
+                for executable in instance.executables.values():
+                    executable.launch()
+            except NoRoomToLaunch:
+                return False
             self._stats.replays += 1
-            self._stats.updates += instance.update(values, None)
-            for executable in instance.executables.values():
-                executable.launch()
         engine.pace(self._size)
         return True
 
     def submit(self, scope: Scope) -> Work:
-        return self._work(scope, self._run(scope, mark_end=True)[1])
+        deliveries, _ = self._run(scope, mark_end=True)
+        return self._work(scope, deliveries, scope.end)
 
-    def _work(self, scope: Scope, mark: Mark | None) -> Work:
-        deliveries = self.plan.schedule.deliveries
+    def _work(self, scope: Scope, deliveries: list[Command], mark: Mark | None) -> Work:
         targets = [scope.array(command.operands[0]) for command in deliveries]
 
         def finish() -> Any:
@@ -177,16 +214,16 @@ class Replayer:
             for command, target in zip(deliveries, targets, strict=True):
                 command.payload(target, scope.array(command.operands[1]))
             if deliveries and scope.staging is not None:
-                self._engine.staging.give_back(scope.staging, scope.end)
+                scope.staging.end(scope.end)
             return scope.result()
 
         return Work(mark, finish, targets)
 
-    def _run(self, scope: Scope, mark_end: bool) -> tuple[Mark | None, Mark | None]:
-        """Returns the marks that the deliveries wait for, and that the call ends with."""
+    def _run(self, scope: Scope, mark_end: bool) -> tuple[list[Command], Mark | None]:
+        """Returns the copies still owed to host arrays, and the mark that they wait for."""
         if self.recording.device is None:
             self._stats.replays += 1
-            return None, None
+            return [], None
         engine = self._engine
         with self._lock:
             if self._untried:
@@ -194,47 +231,55 @@ class Replayer:
             lane, instance = self._prepare(scope)
             scope.arena = lane.arena
             run, schedule = Run(engine, instance, scope), self.plan.schedule
-            detached = lane.queue is not engine.main
-            footprint, finished = None, False
+            detached, footprint = lane.queue is not engine.main, None
+            if detached or engine.detached:
+                footprint = None if self._is_exclusive else self._footprint(instance.bases)
+                with engine.lock:
+                    engine.order(lane.queue, footprint)
+            self._stats.replays += 1
             try:
-                if detached or engine.detached:
-                    footprint = None if self._is_exclusive else self._footprint(instance.bases)
-                    with engine.lock:
-                        engine.order(lane.queue, footprint)
-                self._stats.replays += 1
                 run.through(schedule)
-                finished = True
             finally:
-                if mark_end or detached or scope.staging:
-                    with engine.lock:
-                        scope.end = lane.queue.mark()
-                    if detached and footprint is not None:
-                        engine.detach(lane.queue, scope.end, footprint, (self, scope))
-                    if scope.staging and not (finished and schedule.deliveries):
-                        engine.staging.give_back(scope.staging, scope.end)
+                if detached:
+                    scope.end = engine.detach(lane.queue, footprint, (self, scope))
+            if not detached and (mark_end or scope.staging):
+                with engine.lock:
+                    scope.end = lane.queue.mark()
+            if scope.staging and not schedule.deliveries:
+                scope.staging.end(scope.end)
         engine.pace(self._size)
-        return run.marks.get(schedule.delivery_signal), scope.end
+        return schedule.deliveries, run.marks.get(schedule.delivery_signal)
 
     def _prepare(self, scope: Scope) -> tuple[Lane, Instance]:
-        """Binds an instance to the call. Foreign work that cannot be captured becomes a seam."""
+        """Binds an instance to the call, or falls back to what the driver does accept."""
         while True:
-            lane = self._lanes[0] if self._lanes and self._in_flight == 1 else self._next_lane()
-            binding = self._allocate(scope)
+            is_an_update = bool(self._lanes)
             try:
-                with self._engine.lock:
-                    return lane, self._instance(lane, binding, scope)
-            except BaseException as error:
-                if scope.staging:
-                    self._engine.staging.give_back(scope.staging, None)
-                    scope.staging = None
-                if not isinstance(error, CaptureFailed):
-                    raise
+                return self._bind(scope)
+            except CaptureFailed as error:
                 if not isinstance(error.payload, Captured):  # the ranks have agreed to capture
                     raise CollectiveError(f"{error.payload.label}: {error}") from error
-                _log.info("graph '%s' falls back to a seam: %s", self.recording.name, error)
                 self._quarantined.add(error.payload.invocation)
                 self._adopt(self._planned(self.recording.commands, None))
-                self._stats.fallbacks += 1
+                self._fall_back("a command becomes a seam", error)
+            except DeviceError as error:
+                if not is_an_update or self._lanes:
+                    raise
+                self._fall_back("it is prepared anew", error)
+
+    def _fall_back(self, how: str, error: Exception) -> None:
+        _log.info("graph '%s' falls back, and %s: %s", self.recording.name, how, error)
+        self._stats.fallbacks += 1
+
+    def _bind(self, scope: Scope) -> tuple[Lane, Instance]:
+        lane = self._lanes[0] if self._lanes and self._in_flight == 1 else self._next_lane()
+        binding = self._allocate(scope)
+        try:
+            with self._engine.lock:
+                return lane, self._instance(lane, binding, scope)
+        except BaseException:
+            self._drop_lanes()  # an instance that is half patched suits no call
+            raise
 
     def _next_lane(self) -> Lane:
         turn, self._turn = self._turn, (self._turn + 1) % self._in_flight
@@ -265,7 +310,7 @@ class Replayer:
         if lane.arena:
             bases[self.plan.arena] = (lane.arena.memory, 0)
         if scope.staging:
-            bases[self.plan.staging] = (scope.staging, 0)
+            bases[self.plan.staging] = (scope.staging.memory, 0)
         return bases
 
     def _instance(self, lane: Lane, binding: Binding, scope: Scope) -> Instance:
@@ -274,12 +319,13 @@ class Replayer:
         if instance is None:
             bases = self._bases(lane, binding, scope)
             make = partial(Instance, self._engine, lane.queue, self.plan.schedule, bases, scope)
-            instance = lane.adopt(binding, make)
+            what = f"graph '{self.recording.name}'"
+            instance = lane.adopt(binding, partial(self._engine.with_room, what, make))
             instance.binding = binding
             instance.move(zip(self._bound_slots, binding, strict=True))
         lane.instances[binding] = instance
-        if scope.staging and instance.bases[self.plan.staging][0] is not scope.staging:
-            instance.move([(self.plan.staging, (scope.staging, 0))])
+        if scope.staging and instance.bases[self.plan.staging][0] is not scope.staging.memory:
+            instance.move([(self.plan.staging, (scope.staging.memory, 0))])
         if instance.update(scope.values, scope) or updated:
             self._stats.updates += 1
         return instance
@@ -302,7 +348,7 @@ class Replayer:
             if instance is None:
                 _, instance = self._prepare(scope)
                 if scope.staging:
-                    self._engine.staging.give_back(scope.staging, None)
+                    scope.staging.end(None)
             repeats = {
                 region
                 for command in flattened(self.plan.schedule.commands())

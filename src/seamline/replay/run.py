@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
-from seamline.backends.base import Address, Mark
+from seamline.backends.base import Address, Mark, NoRoomToLaunch
 from seamline.optimize.predication import Predicated
 from seamline.plan.commands import Command, CommandKind, SeamReason
 from seamline.plan.schedule import Region, Schedule, Seam, Signal, schedule
@@ -15,9 +16,10 @@ from seamline.replay.instance import Instance
 from seamline.replay.scope import Scope
 from seamline.runtime.context import run_seam
 from seamline.runtime.control import LIMIT, chosen_branch
+from seamline.runtime.deadline import Deadline
 from seamline.runtime.engine import Engine, Footprint
 from seamline.runtime.transfers import await_value, peek
-from seamline.runtime.work import deliver, wait_until
+from seamline.runtime.work import deliver
 from seamline.timeline import spans
 
 _PYTHON = SeamReason.HOST_FUNCTION
@@ -42,18 +44,23 @@ class Run:
         for place, step in enumerate(plan.steps):
             if isinstance(step, Region):
                 announced = list(map(self._announce, step.collectives)) if step.collectives else ()
-                with self._engine.lock:
-                    launch = self._instance.executables[step].launch
-                    signalled = launch() if spans.current is None else self._traced(step, launch)
+                try:
+                    signalled = self._launch(step)
+                except NoRoomToLaunch:
+                    what = f"the temporaries of graph '{self._scope.recording.name}'"
+                    signalled = self._engine.make_room_for(what, partial(self._launch, step))
                 for channel, pending in announced:
                     channel.launched(pending)
-                    self._collectives.append(pending)
+                    self._collectives = [
+                        *(p for p in self._collectives if not p.is_over()),
+                        pending,
+                    ]
                 if signalled:
                     self.marks.update(zip(step.signals, signalled, strict=True))
                 continue
             try:
                 if earlier and step.works_in_place:
-                    wait_until(earlier, None, step.command.label)
+                    Deadline(step.command.label).wait_for(earlier)
                 self._seam(step)
                 if earlier and step.command.kind is not CommandKind.HOST:
                     earlier = self._mark()
@@ -62,11 +69,15 @@ class Run:
                     self._catch_up(Schedule(plan.steps[place + 1 :], plan.deliveries), self._failed)
                 raise
 
-    def _traced(self, region: Region, launch: Callable[[], Sequence[Mark]]) -> Sequence[Mark]:
-        labels = list(dict.fromkeys(command.label for command in region.commands[:64]))
-        name = f"{self._scope.recording.name}: {', '.join(labels[:4])}"
-        with spans.on_device(self._engine, self._instance.queue, name, "region"):
-            return launch()
+    def _launch(self, region: Region) -> Sequence[Mark]:
+        executable = self._instance.executables[region]
+        with self._engine.lock:
+            if spans.current is None:
+                return executable.launch()
+            labels = list(dict.fromkeys(command.label for command in region.commands[:64]))
+            name = f"{self._scope.recording.name}: {', '.join(labels[:4])}"
+            with spans.on_device(self._engine, self._instance.queue, name, "region"):
+                return executable.launch()
 
     def _addresses(self, command: Command) -> list[Address]:
         return list(map(self._instance.resolve, command.operands))
@@ -106,7 +117,7 @@ class Run:
     def _seam(self, seam: Seam) -> None:
         command, engine, queue = seam.command, self._engine, self._instance.queue
         if seam.signal:
-            wait_until(self.marks[seam.signal], None, command.label)
+            Deadline(command.label).wait_for(self.marks[seam.signal])
             for pending in self._collectives:  # a failure also ends the wait, without the data
                 pending.await_host(0)
         if command.reason is _PYTHON:

@@ -7,13 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from seamline.backends.base import Mark, Memory
+from seamline.backends.base import Mark
 from seamline.plan.views import Array, HostRoot, HostView, Slot, SlotKind, Value, View
 from seamline.replay.call import Call
 from seamline.replay.invocation import Renewed
 from seamline.replay.recording import Recording
 from seamline.runtime.allocator import Storage
 from seamline.runtime.buffer import Buffer
+from seamline.runtime.staging import Loan
 from seamline.symbolic.trees import map_leaves
 
 
@@ -26,7 +27,7 @@ class Scope:
         self.values = values
         self.storages: dict[Slot, Storage] = {}  # of the slots that the call itself allocates
         self.arena: Storage | None = None  # kept from reuse for as long as a collective needs it
-        self.staging: Memory | None = None
+        self.staging: Loan | None = None
         self.end: Mark | None = None  # the end of the call's device work, if anyone needs it
         self._made: dict[object, Any] = {}
 

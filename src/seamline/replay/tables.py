@@ -7,7 +7,6 @@ from typing import Any
 from seamline.backends.base import Op, Queue
 from seamline.plan.commands import CommandKind, Table
 from seamline.runtime.engine import Engine
-from seamline.runtime.transfers import host_bytes
 
 
 class DeviceTable:
@@ -20,16 +19,13 @@ class DeviceTable:
     def send(self, queue: Queue) -> None:
         """In queue order, so launches that are pending keep the table that they had."""
         engine, nbytes = self._engine, self.storage.nbytes
-        staging, mark = engine.take_staging(nbytes), None
-        try:
-            data = host_bytes(staging).data
-            for offset, entry in zip(self._offsets, self.operands, strict=True):
-                if type(entry) is tuple:
-                    entry = (engine.backend.address_of(entry[0]) + entry[1]).to_bytes(8, "little")
-                data[offset : offset + len(entry)] = entry
-            if queue is not engine.main:  # the storage may have had work queued there
-                queue.wait_for(engine.main.mark())
-            queue.run(Op(CommandKind.WRITE, nbytes, [(self.storage.memory, 0), (staging, 0)]))
-            mark = queue.mark()
-        finally:
-            engine.staging.give_back(staging, mark)
+        staging = engine.take_staging(nbytes)
+        data = staging.host.data
+        for offset, entry in zip(self._offsets, self.operands, strict=True):
+            if type(entry) is tuple:
+                entry = (engine.backend.address_of(entry[0]) + entry[1]).to_bytes(8, "little")
+            data[offset : offset + len(entry)] = entry
+        if queue is not engine.main:  # the storage may have had work queued there
+            queue.wait_for(engine.main.mark())
+        queue.run(Op(CommandKind.WRITE, nbytes, [(self.storage.memory, 0), (staging.memory, 0)]))
+        staging.end(queue.mark())

@@ -1,8 +1,7 @@
-"""Caching allocators for device memory and for staging memory.
+"""A caching allocator for device memory.
 
-Device memory is reused in queue order: a dropped block goes to the next allocation at once, whose
-commands run after all that was queued before. Work on any other queue holds its storage until it
-is done. Staging memory is written by the host, so a block waits for its mark instead.
+Memory is reused in queue order: a dropped block goes to the next allocation at once, whose commands
+run after all that was queued before. Work on any other queue holds its storage until it is done.
 """
 
 from __future__ import annotations
@@ -12,14 +11,13 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 
-from seamline.backends.base import Backend, Mark, Memory
+from seamline.backends.base import Backend, Memory
+from seamline.errors import OutOfMemory
 from seamline.plan.views import round_up
+from seamline.runtime.retirement import Release
 
 _CACHE_FLOOR = 256 << 20  # the cache may hold this much, or as much as was ever in use
-_STAGING_BYTES = 128 << 20
-_STAGING_BLOCKS = 64
-
-Retire = Callable[[Callable[[], None]], None]
+_GRAIN = 256
 
 
 @dataclass(frozen=True, slots=True)
@@ -54,16 +52,26 @@ class Storage:
 
 def _size_class(nbytes: int) -> int:
     """Eight sizes between one power of two and the next."""
-    return round_up(max(nbytes, 1), max(256, 1 << max(nbytes.bit_length() - 4, 0)))
+    return round_up(max(nbytes, 1), max(_GRAIN, 1 << max(nbytes.bit_length() - 4, 0)))
 
 
 class Allocator:
-    def __init__(self, backend: Backend, retire: Retire) -> None:
+    def __init__(self, backend: Backend, retire: Callable[[Release], None]) -> None:
         self._backend = backend
         self._retire = retire
         self._returns: deque[tuple[Memory, int]] = deque()
         self._cache: defaultdict[int, list[Memory]] = defaultdict(list)
         self._in_use = self._reserved = self._cached = self._peak = 0
+        self._unfreed = 0  # trimmed, and waiting for queued work
+
+    @property
+    def _allowance(self) -> int:
+        return max(_CACHE_FLOOR, self._peak)
+
+    @property
+    def is_behind(self) -> bool:
+        """Whether trimmed blocks pile up, because the host never waits."""
+        return self._unfreed > 2 * self._allowance
 
     def _take_returns(self) -> None:
         while self._returns:
@@ -79,51 +87,41 @@ class Allocator:
             memory = self._cache[size].pop()
             self._cached -= size
         else:
-            if self._cached > max(_CACHE_FLOOR, self._peak):
+            if self._cached > self._allowance:
                 self.trim()
-            memory = self._backend.allocate(size)
-            self._reserved += size
+            memory = self._from_driver(nbytes, size)
+            self._reserved += memory.nbytes
         self._in_use += nbytes
         self._peak = max(self._peak, self._in_use)
         return Storage(memory, nbytes, self._returns)
 
+    def _from_driver(self, nbytes: int, size: int) -> Memory:
+        least = round_up(max(nbytes, 1), _GRAIN)
+        # On a CPU the system would grant more, and kill the process when that is used.
+        taken, backend = self._reserved + self._unfreed, self._backend
+        if backend.traits.is_cpu and taken + least > backend.memory:
+            raise OutOfMemory("the device is full")
+        try:
+            return backend.allocate(size)
+        except OutOfMemory:
+            if least == size or self._cached:
+                raise
+            return backend.allocate(least)
+
     def trim(self) -> None:
         self._take_returns()
         for blocks in self._cache.values():
-            for memory in blocks:
-                self._retire(partial(self._backend.free, memory))
+            while blocks:
+                self._retire(partial(self._free, blocks.pop()))
         self._cache.clear()
         self._reserved -= self._cached
+        self._unfreed += self._cached
         self._cached = 0
+
+    def _free(self, memory: Memory) -> None:
+        self._backend.free(memory)
+        self._unfreed -= memory.nbytes
 
     def stats(self) -> MemoryStats:
         self._take_returns()
         return MemoryStats(self._in_use, self._reserved, self._peak)
-
-
-class StagingPool:
-    def __init__(self, backend: Backend, retire: Retire) -> None:
-        self._backend = backend
-        self._retire = retire
-        self._blocks: defaultdict[int, deque[tuple[Memory, Mark | None]]] = defaultdict(deque)
-
-    def take(self, nbytes: int) -> Memory | Mark:
-        """A block, or, if the host is too far ahead of the device, a mark to wait for first."""
-        size = max(4096, 1 << (nbytes - 1).bit_length())
-        blocks = self._blocks[size]
-        if blocks:
-            busy_until = blocks[0][1]
-            if busy_until is None or busy_until.done():
-                return blocks.popleft()[0]
-            if len(blocks) >= min(_STAGING_BLOCKS, max(2, _STAGING_BYTES // size)):
-                return busy_until
-        return self._backend.allocate_pinned(size)
-
-    def give_back(self, memory: Memory, busy_until: Mark | None) -> None:
-        blocks = self._blocks[memory.nbytes]
-        (blocks.append if busy_until else blocks.appendleft)((memory, busy_until))
-
-    def trim(self) -> None:
-        for blocks in self._blocks.values():
-            while blocks:
-                self._retire(partial(self._backend.free, blocks.pop()[0]))

@@ -7,29 +7,31 @@ the byte ranges that it touches until it is done. Later work waits for it only i
 
 from __future__ import annotations
 
-import atexit
-import os
+import gc
 import threading
 import weakref
 from collections import deque
 from collections.abc import Callable, Iterable
-from contextlib import suppress
 from functools import cached_property
-from typing import Any, NamedTuple, Protocol, TypeAlias
+from typing import Any, Protocol, TypeAlias, TypeVar
 
 from seamline.backends.base import Backend, Mark, Memory, Queue
-from seamline.errors import Error, OutOfMemory
+from seamline.errors import OutOfMemory
 from seamline.kernels.signature import Access
 from seamline.location import cannot_record, here
-from seamline.runtime.allocator import Allocator, StagingPool, Storage
+from seamline.runtime.allocator import Allocator, Storage
 from seamline.runtime.context import InSeam, context
-from seamline.runtime.work import deliver_finished, timed_out, wait_until
+from seamline.runtime.deadline import Deadline
+from seamline.runtime.retirement import Release, Retirement
+from seamline.runtime.staging import Loan, StagingPool
+from seamline.runtime.work import deliver_finished
 
 # The host may run this many windows, of this many commands, ahead of the device.
 _WINDOW = 2048
 _WINDOWS = 8
 _MAX_DETACHED = 64
-_PATIENCE_AT_EXIT = 10  # seconds
+
+T = TypeVar("T")
 
 Footprint: TypeAlias = dict[Memory, list[tuple[int, int, bool]]]  # start, stop, writes
 
@@ -66,12 +68,31 @@ class Detached(Protocol):
     def precede(self, queue: Queue) -> None: ...
 
 
-class _Submission(NamedTuple):
-    queue: Queue
-    mark: Mark
-    footprint: Footprint
-    holds: object  # keeps its memory from being reused
-    is_news: bool = True
+def _must_precede(work: Detached, footprint: Footprint | None) -> bool:
+    theirs = work.footprint
+    return theirs is None or (work.is_news if footprint is None else conflict(footprint, theirs))
+
+
+class Cache(Protocol):
+    """Holds device memory that it could make again."""
+
+    def shed(self) -> None: ...
+
+
+class _Submission:
+    is_news = True
+
+    def __init__(self, queue: Queue, footprint: Footprint | None, holds: object) -> None:
+        self.queue = queue
+        self.footprint = footprint
+        self._holds = holds  # keeps its memory from being reused
+        self._mark: Mark | None = None
+
+    @property
+    def mark(self) -> Mark:
+        """Taken when first asked for, so that the work is tracked even if marking fails."""
+        self._mark = self._mark or self.queue.mark()
+        return self._mark
 
     def is_over(self) -> bool:
         return self.mark.done()
@@ -87,31 +108,21 @@ class _Submission(NamedTuple):
 engines: weakref.WeakSet[Engine] = weakref.WeakSet()
 
 
-@atexit.register
-def _finish_at_exit() -> None:
-    """A driver that is still compiling or running when it is unloaded may crash."""
-    for engine in list(engines):
-        if engine.process == os.getpid():
-            with suppress(Error):
-                for mark in engine.ends():
-                    mark.wait(_PATIENCE_AT_EXIT)
-
-
 class Engine:
     def __init__(self, backend: Backend, adopted: Any = None) -> None:
         self.backend = backend
         self.is_adopted = adopted is not None
-        self.process = os.getpid()
         self.lock = threading.RLock()
         self.main = backend.queue(adopted)
+        self._retirement = Retirement()
+        self.retire = self._retirement.retire  # calls a function some time after all queued work
         self.allocator = Allocator(backend, self.retire)
-        self.staging = StagingPool(backend, self.retire)
+        self.caches: weakref.WeakSet[Cache] = weakref.WeakSet()  # under the lock
         self.detached: list[Detached] = []
+        self._staging = StagingPool(backend, self.retire)
         self._lanes: list[Queue] = []
         self._budget = _WINDOW
         self._windows: deque[Mark] = deque()
-        self._dropped: deque[Callable[[], None]] = deque()
-        self._retiring: deque[tuple[list[Mark], list[Callable[[], None]]]] = deque()
         engines.add(self)
 
     def pace(self, commands: int) -> None:
@@ -146,10 +157,7 @@ class Engine:
         """Makes `queue` wait for what conflicts with the footprint, or with None, for all."""
         self.detached = [work for work in self.detached if not work.is_over()]
         for work in self.detached:
-            theirs = work.footprint
-            if theirs is None or (
-                work.is_news if footprint is None else conflict(footprint, theirs)
-            ):
+            if _must_precede(work, footprint):
                 work.precede(queue)
         if queue is not self.main:
             queue.wait_for(self.main.mark())
@@ -160,80 +168,140 @@ class Engine:
             with self.lock:
                 self.order(self.main, {})
 
-    def detach(self, queue: Queue, mark: Mark, footprint: Footprint, holds: object) -> None:
-        """Called without the lock."""
+    def detach(self, queue: Queue, footprint: Footprint | None, holds: object) -> Mark:
+        """Tracks what has just been put on another queue, and returns its end."""
+        submission = _Submission(queue, footprint, holds)
         with self.lock:
-            self.detached.append(_Submission(queue, mark, footprint, holds))
+            self.detached.append(submission)
+            end = submission.mark
             oldest = self.detached[0].mark if len(self.detached) > _MAX_DETACHED else None
         if oldest is not None:
             oldest.wait()
+        return end
+
+    def await_host(self, footprint: Footprint | None, deadline: Deadline) -> None:
+        """Does within a time limit the waiting that `order` would do without one."""
+        for work in self.detached:
+            if _must_precede(work, footprint) and not work.await_host(deadline.left()):
+                raise deadline.missed()
 
     def synchronize(self, timeout: float | None = None) -> None:
-        for work in self.detached:
-            if work.is_news and not work.await_host(timeout):
-                raise timed_out("synchronize", timeout)
+        self._drain(Deadline("synchronize", timeout))
+        deliver_finished()
+
+    def _drain(self, deadline: Deadline) -> None:
+        if self.detached:
+            self.await_host(None, deadline)
         with self.lock:
-            if self._dropped or self._retiring or self.detached:
+            if self.detached or self._retirement:
                 self.collect()
                 self.order(self.main, None)
             mark = self.main.mark()
-        wait_until(mark, timeout, "synchronize")
-        deliver_finished()
-        if self._retiring or self.detached:
+        deadline.wait_for(mark)
+        if self.detached or self._retirement:
             with self.lock:
                 self.order(self.main, {})
                 self.collect()
 
     def allocate(self, nbytes: int) -> Storage:
-        try:
-            with self.lock:
-                self.collect()
-                return self.allocator.allocate(nbytes)
-        except OutOfMemory:
-            self._make_room()
-        with self.lock:
-            try:
-                return self.allocator.allocate(nbytes)
-            except OutOfMemory as error:
-                stats = self.allocator.stats()
-                raise OutOfMemory(
-                    f"allocation at {here()}: no room for {nbytes:,} bytes with {stats.in_use:,} "
-                    f"in use ({error}). Drop buffers or graphs that are no longer needed"
-                ) from None
+        self._keep_up()
+        if self.allocator.is_behind:
+            self._drain(Deadline("allocation"))
+        return self._locked_with_room(self.allocator.allocate, nbytes, "bytes")
 
-    def _make_room(self) -> None:
-        self.synchronize()
+    def allocate_pinned(self, nbytes: int) -> Memory:
+        self._keep_up()
+        return self._locked_with_room(self.backend.allocate_pinned, nbytes, "page-locked bytes")
+
+    def take_staging(self, nbytes: int, deadline: Deadline | None = None) -> Loan:
+        while True:
+            found = self._locked_with_room(self._staging.take, nbytes, "bytes of staging memory")
+            if isinstance(found, Loan):
+                return found
+            (deadline or Deadline("transfer")).wait_for(found)
+
+    def _locked_with_room(self, take: Callable[[int], T], nbytes: int, unit: str) -> T:
+        def attempt() -> T:
+            with self.lock:
+                return take(nbytes)
+
+        try:
+            return attempt()
+        except OutOfMemory:
+            return self.make_room_for(f"{nbytes:,} {unit}", attempt)
+
+    def with_room(self, what: str, attempt: Callable[[], T]) -> T:
+        """For what takes an unknown amount of memory, and has no effect if there is none."""
+        try:
+            return attempt()
+        except OutOfMemory:
+            return self.make_room_for(what, attempt)
+
+    def make_room_for(self, what: str, attempt: Callable[[], T]) -> T:
+        """Gives up ever dearer caches, until an attempt that has failed succeeds."""
+        for give_up in (self._trim, self._shed):
+            give_up()
+            try:
+                return attempt()
+            except OutOfMemory as error:
+                cause = str(error)
+        with self.lock:
+            in_use = self.allocator.stats().in_use
+        raise OutOfMemory(
+            f"at {here()}: no room for {what}, with {in_use:,} of the device's "
+            f"{self.backend.memory:,} bytes in use ({cause}). Drop buffers or graphs that are no "
+            "longer needed"
+        ) from None
+
+    def _trim(self) -> None:
+        self._drain(Deadline("allocation"))
         with self.lock:
             self.allocator.trim()
-            self.staging.trim()
-        self.synchronize()
+            self._staging.trim()
+        self._drain(Deadline("allocation"))
 
-    def take_staging(self, nbytes: int) -> Memory:
-        while True:
+    def _shed(self) -> None:
+        with self.lock:
+            for cache in list(self.caches):
+                cache.shed()
+        gc.collect()  # buffers and graphs may be garbage that is part of a cycle
+        self._trim()
+
+    def retire_with(self, owner: object, release: Release) -> None:
+        self._retirement.retire_with(owner, release)
+        if not isinstance(context.recorder, InSeam):  # a capture would not survive a release
+            self._keep_up()
+
+    def _keep_up(self) -> None:
+        """Keeps a loop that makes and drops things from piling them up."""
+        if self._retirement:
             with self.lock:
-                found = self.staging.take(nbytes)
-            if isinstance(found, Memory):
-                return found
-            found.wait()
-
-    def retire(self, release: Callable[[], None]) -> None:
-        """Calls `release` some time after all queued work is done. Safe in a finaliser."""
-        self._dropped.append(release)
-
-    def retire_with(self, owner: object, release: Callable[[], None]) -> None:
-        weakref.finalize(owner, self.retire, release).atexit = False
+                self.collect()
+                overdue = self._retirement.overdue()
+            for mark in overdue:
+                mark.wait()
 
     def ends(self) -> list[Mark]:
         """Where the work so far ends, on every queue."""
-        return [self.main.mark(), *(work.mark for work in self.detached if work.mark)]
+        with self.lock:
+            return [self.main.mark(), *(work.mark for work in self.detached if work.mark)]
 
     def collect(self) -> None:
-        if self._dropped:
-            releases = [self._dropped.popleft() for _ in range(len(self._dropped))]
-            self._retiring.append((self.ends(), releases))
-        while self._retiring and all(mark.done() for mark in self._retiring[0][0]):
-            for release in self._retiring.popleft()[1]:
-                release()
+        self._retirement.collect(self.ends)
+
+    def close(self) -> bool:
+        """Once its device is gone, gives back what it can. Returns whether that was everything."""
+        with self.lock:
+            self.backend.finish()  # an adopted queue may be gone too, and so takes no mark
+            self._retirement.collect(list)
+            self.allocator.trim()
+            self._staging.trim()
+            self._retirement.collect(list)
+            if self._retirement or self._retirement.living or self.allocator.stats().reserved:
+                return False
+            self._windows.clear()
+            self.backend.release()
+            return True
 
 
 def footprint_of(operands: Iterable[Any], accesses: Iterable[Access | None]) -> Footprint:

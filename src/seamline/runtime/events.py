@@ -9,9 +9,11 @@ import numpy as np
 
 from seamline.location import bad_argument
 from seamline.plan.commands import CommandKind
+from seamline.process import require_own_driver
+from seamline.runtime.deadline import Deadline
 from seamline.runtime.engine import require_eager
 from seamline.runtime.packing import describe, element_packer
-from seamline.runtime.work import deliver_finished, wait_until
+from seamline.runtime.work import deliver_finished
 from seamline.symbolic.numbers import lift
 
 if TYPE_CHECKING:
@@ -37,19 +39,24 @@ class Event:
 
     def synchronize(self, timeout: float | None = None) -> None:
         """Waits until the event is reached. Raises `Timeout` after `timeout` seconds."""
+        self._await(Deadline("synchronize", timeout))
+
+    def _await(self, deadline: Deadline) -> None:
         require_eager("synchronize", "Use event.wait(), or synchronize after the call")
+        require_own_driver()
         if (mark := self._timer.mark()) is not None:
-            wait_until(mark, timeout, "synchronize")
+            deadline.wait_for(mark)
             deliver_finished()
 
-    def elapsed(self, other: Event) -> float:
-        """Seconds of device time from this event to `other`. Waits for both."""
+    def elapsed(self, other: Event, timeout: float | None = None) -> float:
+        """Seconds of device time from this event to `other`. Waits for both, as `synchronize`."""
         if not isinstance(other, Event) or other._device is not self._device:
             raise bad_argument(
                 "elapsed", f"expected an event of this device, not {describe(other)}"
             )
-        self.synchronize()
-        other.synchronize()
+        deadline = Deadline("elapsed", timeout)
+        self._await(deadline)
+        other._await(deadline)
         if self._timer.mark() is None or other._timer.mark() is None:
             raise bad_argument("elapsed", "both events must have been recorded; call record()")
         return self._timer.seconds_until(other._timer)

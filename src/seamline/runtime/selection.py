@@ -17,7 +17,9 @@ from seamline.backends.base import Adapter, Framework
 from seamline.backends.discovery import adopt, adoption, discover
 from seamline.errors import DeviceError, NoDeviceError
 from seamline.location import bad_argument
+from seamline.process import note_driver, require_own_driver
 from seamline.runtime.device import Device
+from seamline.runtime.lifetime import watched
 from seamline.runtime.packing import describe
 from seamline.runtime.program import recently_compiled_on
 
@@ -41,6 +43,7 @@ def _same_card(a: Adapter, b: Adapter) -> bool:
 @functools.cache
 def _cards() -> list[list[Device]]:
     """For each card its devices, one for each framework that sees it, the preferred one first."""
+    note_driver()
     cards: list[list[Adapter]] = []
     for framework in Framework:
         for adapter in discover(framework).adapters:
@@ -51,7 +54,7 @@ def _cards() -> list[list[Device]]:
                 cards.append([adapter])
     cards.sort(key=lambda card: not card[0].is_gpu)
     return [
-        [Device(adapter, tuple(each.framework for each in card)) for adapter in card]
+        [watched(Device(adapter, tuple(each.framework for each in card))) for adapter in card]
         for card in cards
     ]
 
@@ -107,8 +110,9 @@ def _as_choice(which: Any) -> int | str | None:
 def _adopted(framework: Framework, key: int, foreign: Any) -> Device:
     with _lock:
         if (found := _adoptions.get((framework, key))) is None:
+            note_driver()
             adapter = adopt(framework, key, foreign)
-            found = _adoptions[framework, key] = Device(adapter, (framework,))
+            found = _adoptions[framework, key] = watched(Device(adapter, (framework,)))
         return found
 
 
@@ -129,6 +133,7 @@ def device(which: Any = None, *, framework: Framework | str | None = None) -> De
     of `framework`, or all of `devices()`. The defaults come from `SEAMLINE_DEVICE` and
     `SEAMLINE_FRAMEWORK`. Given a PyOpenCL queue or a CUDA stream, the device works in order on it.
     """
+    require_own_driver()
     if isinstance(which, Device):
         return which
     if (adopted := adoption(which)) is not None:

@@ -13,11 +13,12 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from seamline.backends.base import Address, Mark, Memory, Op, Queue
+from seamline.backends.base import Address, Mark, Op, Queue
 from seamline.plan.commands import CommandKind
 from seamline.plan.views import Array, DType
+from seamline.runtime.deadline import Deadline
 from seamline.runtime.engine import Engine
-from seamline.runtime.work import deliver, wait_until
+from seamline.runtime.work import deliver
 from seamline.timeline import spans
 
 if TYPE_CHECKING:
@@ -32,12 +33,10 @@ class _Pinned:
 
     def __init__(self, engine: Engine, nbytes: int) -> None:
         self.engine = engine
-        with engine.lock:
-            engine.collect()
-            self.memory = engine.backend.allocate_pinned(max(nbytes, 1))
-        self.__array_interface__ = host_bytes(self.memory).__array_interface__
-        release = partial(engine.backend.free, self.memory)
-        engine.retire_with(self, release)
+        self.memory = engine.allocate_pinned(max(nbytes, 1))
+        assert self.memory.host is not None
+        self.__array_interface__ = self.memory.host.__array_interface__
+        engine.retire_with(self, partial(engine.backend.free, self.memory))
 
 
 def pinned_array(engine: Engine, shape: tuple[int, ...], dtype: DType) -> Array:
@@ -50,13 +49,8 @@ def _pinned_address(engine: Engine, array: Array) -> Address | None:
     while isinstance(owner, np.ndarray):
         owner = owner.base
     if isinstance(owner, _Pinned) and owner.engine is engine and array.flags.c_contiguous:
-        return owner.memory, array.ctypes.data - host_bytes(owner.memory).ctypes.data
+        return owner.memory, array.ctypes.data - owner.__array_interface__["data"][0]
     return None
-
-
-def host_bytes(memory: Memory) -> Array:
-    assert memory.host is not None
-    return memory.host
 
 
 def _flat_bytes(array: Array) -> Array:
@@ -75,16 +69,14 @@ def _queue(engine: Engine, kind: CommandKind, device: Address, host: Address, nb
 
 def peek(engine: Engine, queue: Queue, address: Address, nbytes: int = 4) -> int:
     """The signed integer at an address, once the work on the queue is done."""
-    staging, mark = engine.take_staging(nbytes), None
-    try:
-        with engine.lock:
-            queue.run(Op(CommandKind.READ, nbytes, [(staging, 0), address]))
-            mark = queue.mark()
-        mark.wait()
-        mark = None
-        return int.from_bytes(host_bytes(staging)[:nbytes].data, "little", signed=True)
-    finally:
-        engine.staging.give_back(staging, mark)
+    staging = engine.take_staging(nbytes)
+    with engine.lock:
+        queue.run(Op(CommandKind.READ, nbytes, [(staging.memory, 0), address]))
+        mark = queue.mark()
+    mark.wait()
+    value = int.from_bytes(staging.host[:nbytes].data, "little", signed=True)
+    staging.end(None)
+    return value
 
 
 def await_value(engine: Engine, queue: Queue, address: Address, value: bytes) -> None:
@@ -105,34 +97,33 @@ def write(buffer: Buffer, array: Array, copy: bool) -> None:
     data = _flat_bytes(np.ascontiguousarray(array))
     for start in range(0, data.size, _CHUNK):
         chunk = data[start : start + _CHUNK]
-        staging, mark = engine.take_staging(chunk.size), None
-        try:
-            host_bytes(staging)[: chunk.size] = chunk
-            target = (memory, offset + start)
-            mark = _queue(engine, CommandKind.WRITE, target, (staging, 0), chunk.size)
-        finally:
-            engine.staging.give_back(staging, mark)
+        staging = engine.take_staging(chunk.size)
+        staging.host[: chunk.size] = chunk
+        target = (memory, offset + start)
+        staging.end(_queue(engine, CommandKind.WRITE, target, (staging.memory, 0), chunk.size))
 
 
-def read(buffer: Buffer, out: Array) -> None:
-    engine = buffer._device._engine
+def read(buffer: Buffer, out: Array, timeout: float | None = None) -> None:
+    engine, deadline = buffer._device._engine, Deadline("read", timeout)
     memory, offset = buffer._address("read")
-    deliver(out)
-    if direct := _pinned_address(engine, out):
-        _queue(engine, CommandKind.READ, (memory, offset), direct, out.nbytes).wait()
+    deliver(out, deadline)
+    if engine.detached:
+        engine.await_host({memory: [(offset, offset + out.nbytes, False)]}, deadline)
+    if timeout is None and (direct := _pinned_address(engine, out)):
+        deadline.wait_for(_queue(engine, CommandKind.READ, (memory, offset), direct, out.nbytes))
         return
     landing = out if out.flags.c_contiguous else np.empty(out.shape, out.dtype)
     data = _flat_bytes(landing)
     for start in range(0, data.size, _CHUNK):
-        chunk = data[start : start + _CHUNK]
-        staging, mark = engine.take_staging(chunk.size), None
+        chunk, source = data[start : start + _CHUNK], (memory, offset + start)
+        staging = engine.take_staging(chunk.size, deadline)
+        mark = _queue(engine, CommandKind.READ, source, (staging.memory, 0), chunk.size)
         try:
-            source = (memory, offset + start)
-            mark = _queue(engine, CommandKind.READ, source, (staging, 0), chunk.size)
-            wait_until(mark, None, "read")
-            chunk[:] = host_bytes(staging)[: chunk.size]
-            mark = None
-        finally:
-            engine.staging.give_back(staging, mark)
+            deadline.wait_for(mark)
+        except BaseException:
+            staging.end(mark)
+            raise
+        chunk[:] = staging.host[: chunk.size]
+        staging.end(None)
     if landing is not out:
         out[...] = landing

@@ -3,37 +3,18 @@
 from __future__ import annotations
 
 import threading
-from collections import deque
 from collections.abc import Callable, Sequence
 from typing import Any
 
 from numpy.lib.array_utils import byte_bounds
 
 from seamline.backends.base import Mark
-from seamline.errors import Timeout
-from seamline.location import bad_argument, here
+from seamline.errors import Error
 from seamline.plan.views import Array
-from seamline.timeline import spans
+from seamline.process import require_own_driver
+from seamline.runtime.deadline import Deadline
 
 _BACKLOG = 64
-
-
-def wait_until(mark: Mark, timeout: float | None, what: str) -> None:
-    if timeout is not None and not timeout >= 0:
-        raise bad_argument(what, f"the timeout is {timeout!r}; give seconds, or None")
-    if spans.current is None:
-        is_reached = mark.wait(timeout)
-    else:
-        with spans.on_host(what, "wait"):
-            is_reached = mark.wait(timeout)
-    if not is_reached:
-        raise timed_out(what, timeout)
-
-
-def timed_out(what: str, timeout: float | None) -> Timeout:
-    return Timeout(
-        f"{what} at {here()}: not done after {timeout:g} s. The work goes on; wait again"
-    )
 
 
 class Work:
@@ -48,65 +29,81 @@ class Work:
         self._mark = mark
         self._finish: Callable[[], Any] | None = finish
         self._result: Any = None
+        self._failure: Error | None = None
         self._bounds = [byte_bounds(array) for array in targets]
         if targets:
-            with _lock:
-                _undelivered.append(self)
-            while (oldest := _oldest()) and (len(_undelivered) > _BACKLOG or oldest.done()):
+            while (oldest := _oldest()) and (len(_undelivered) >= _BACKLOG or oldest.done()):
                 oldest.wait()
+            with _lock:
+                _undelivered[self] = None
 
     def done(self) -> bool:
         """Whether the work has finished. If so, its effects on the host are visible."""
+        require_own_driver()
         for work in (*self._predecessors(), self):
-            if work._mark is not None and not work._mark.done():
+            if (mark := work._mark) is not None and not mark.done():
                 return False
         self.wait()
         return True
 
     def wait(self, timeout: float | None = None) -> Any:
         """Waits for the work and returns its result. Raises `Timeout` after `timeout` seconds."""
+        self._complete(Deadline("wait", timeout))
+        return self._result
+
+    def _complete(self, deadline: Deadline) -> None:
+        require_own_driver()
         for earlier in self._predecessors():
-            earlier.wait(timeout)
+            earlier._complete(deadline)
         if (mark := self._mark) is not None:
-            wait_until(mark, timeout, "wait")
+            deadline.wait_for(mark)
         with _lock:
             if self._finish is not None:
-                self._result = self._finish()
-                self._finish = self._mark = None
-                if self._bounds:
-                    _undelivered.remove(self)
-        return self._result
+                try:
+                    self._result = self._finish()
+                except Error as failure:  # its results are void, however often it is asked
+                    self._failure = failure
+                self._end()
+        if self._failure is not None:
+            raise self._failure
+
+    def _end(self) -> None:
+        """Nothing is written to the host after this."""
+        with _lock:
+            _undelivered.pop(self, None)
+            self._finish = self._mark = None
 
     def _predecessors(self) -> list[Work]:
         """Earlier submissions that write the same host memory, and so must deliver first."""
+        if not self._bounds:
+            return []
         with _lock:
-            if self._finish is None or not self._bounds:
-                return []
-            earlier = list(_undelivered)[: _undelivered.index(self)]
+            pending = list(_undelivered)
+        earlier = pending[: pending.index(self)] if self in pending else []
         return [work for work in earlier if any(work._writes(*span) for span in self._bounds)]
 
     def _writes(self, start: int, stop: int) -> bool:
         return any(start < high and low < stop for low, high in self._bounds)
 
 
-# One list for all devices, because they share the host's memory.
-_undelivered: deque[Work] = deque()
+# Oldest first. One list for all devices, because they share the host's memory.
+_undelivered: dict[Work, None] = {}
 _lock = threading.RLock()
 
 
 def _oldest() -> Work | None:
     with _lock:
-        return _undelivered[0] if _undelivered else None
+        return next(iter(_undelivered), None)
 
 
-def deliver(array: Array | None = None) -> None:
+def deliver(array: Array | None = None, deadline: Deadline | None = None) -> None:
     """Completes the submissions that still have to write into `array`, or into any array."""
     if _undelivered:
         with _lock:
             pending = list(_undelivered)
         for work in pending:
             if array is None or work._writes(*byte_bounds(array)):
-                work.wait()
+                work._complete(deadline or Deadline("wait"))
 
 
 def deliver_finished() -> None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 import weakref
 from collections.abc import Callable
 from typing import Any
@@ -9,10 +10,14 @@ from typing import Any
 from cuda.bindings import driver as cu
 
 from seamline.backends.base import Memory
+from seamline.backends.cuda.trail import suspects
 from seamline.errors import DeviceError, OutOfMemory
+from seamline.location import here
+
+_log = logging.getLogger("seamline")
 
 Status = cu.CUresult
-_STICKY = {700, 702, 710, 714, 715, 716, 717, 718, 719}
+_STICKY = {700, 702, 710, 714, 715, 716, 717, 718, 719}  # these last until the process ends
 
 
 class CudaError(DeviceError):
@@ -22,13 +27,14 @@ class CudaError(DeviceError):
 
 
 def failure(name: str, status: Any) -> DeviceError:
-    message = f"{name} failed: {status.name}"
     if status == Status.CUDA_ERROR_OUT_OF_MEMORY:
-        return OutOfMemory(message)
+        return OutOfMemory(f"{name} failed: {status.name}")
+    message = f"{name} failed at {here()}: {status.name}"
     if int(status) in _STICKY:
         message += (
-            ". An earlier kernel has crashed, most often by reaching outside a buffer. The "
-            "device stays unusable in this process, so restart it"
+            f". Earlier work has crashed, most often by reaching outside a buffer; {suspects()}. "
+            "The device stays unusable in this process, so restart it; SEAMLINE_CHECK=1 looks "
+            "at each command in turn"
         )
     return CudaError(message, status)
 
@@ -39,6 +45,12 @@ def call(function: Callable[..., tuple[Any, ...]], *arguments: Any) -> Any:
     if answer[0]:
         raise failure(function.__name__, answer[0])
     return None if len(answer) == 1 else answer[1] if len(answer) == 2 else answer[1:]
+
+
+def destroy(function: Callable[[Any], tuple[Any]], handle: Any) -> None:
+    """For clean-up, which must not hide the error that may be on its way."""
+    if function(handle)[0] and (status := function(handle)[0]):
+        _log.warning("%s failed: %s", function.__name__, status.name)
 
 
 def is_finished(query: Callable[[Any], tuple[Any]], subject: Any, purpose: str) -> bool:
@@ -71,7 +83,8 @@ class Context:
             raise failure("cuCtxPushCurrent", status)
 
     def __exit__(self, *_: object) -> None:
-        cu.cuCtxPopCurrent()
+        if cu.cuCtxPopCurrent()[0]:
+            cu.cuCtxPopCurrent()
 
 
 def attribute(device: Any, name: str) -> int:

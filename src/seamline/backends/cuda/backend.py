@@ -6,7 +6,7 @@ import ctypes
 import os
 from collections.abc import Callable, Mapping
 from contextlib import ExitStack
-from functools import cache, cached_property, partial
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -24,7 +24,7 @@ from seamline.backends.base import (
     Transport,
 )
 from seamline.backends.cuda import compiler, images, native, portable
-from seamline.backends.cuda.api import Context, call
+from seamline.backends.cuda.api import Context, call, destroy
 from seamline.backends.cuda.conditionals import CONDITIONS
 from seamline.backends.cuda.kernels import CudaFunction
 from seamline.backends.cuda.marks import EventPool
@@ -43,6 +43,11 @@ from seamline.kernels.source import Source
 from seamline.plan.commands import CommandKind
 
 
+def _require_addressable(nbytes: int) -> None:
+    if nbytes >> 63:
+        raise OutOfMemory("that is more than a pointer can span")
+
+
 class CudaBackend(Backend):
     traits = Traits(
         node_kinds=frozenset(CommandKind) - {CommandKind.HOST},
@@ -58,12 +63,33 @@ class CudaBackend(Backend):
     def __init__(self, device: Any, architecture: str, context: Any = None) -> None:
         compiler.version()
         self.context = Context(device, context)
+        self.memory = call(cu.cuDeviceTotalMem, device)
         self._architecture = architecture
+        self._streams: list[Any] = []
         self._events = EventPool(self.context)
-        self._conditions = cache(lambda: self.compile_native(CONDITIONS).functions["choose"])
+        self._chooser: Module | None = None
+
+    def _conditions(self) -> Function:
+        self._chooser = self._chooser or self.compile_native(CONDITIONS)
+        return self._chooser.functions["choose"]
 
     def queue(self, adopted: Any = None) -> Queue:
-        return CudaQueue(self._events, self._conditions, adopted)
+        queue = CudaQueue(self._events, self._conditions, adopted)
+        self._streams += [] if adopted else [queue.stream]
+        return queue
+
+    def finish(self) -> None:
+        with self.context:
+            call(cu.cuCtxSynchronize)
+
+    def release(self) -> None:
+        with self.context:
+            if self._chooser is not None:
+                self._chooser.release()
+            while self._streams:
+                destroy(cu.cuStreamDestroy, self._streams.pop())
+            while self._events.spare:
+                destroy(cu.cuEventDestroy, self._events.spare.pop())
 
     def timer(self) -> Timer:
         return CudaTimer(self.context)
@@ -72,14 +98,14 @@ class CudaBackend(Backend):
         return import_semaphore(self.context, descriptor, timeline)
 
     def allocate(self, nbytes: int) -> Memory:
-        if nbytes >> 63:
-            raise OutOfMemory("that is more than a pointer can span")
+        _require_addressable(nbytes)
         with self.context:
             memory = Memory(int(call(cu.cuMemAlloc, nbytes)), nbytes)
         self.context.memories[memory.handle] = memory
         return memory
 
     def allocate_pinned(self, nbytes: int) -> Memory:
+        _require_addressable(nbytes)
         with self.context:
             address = int(call(cu.cuMemHostAlloc, nbytes, cu.CU_MEMHOSTALLOC_DEVICEMAP))
         host = np.ctypeslib.as_array((ctypes.c_uint8 * nbytes).from_address(address))
@@ -159,7 +185,7 @@ class CudaBackend(Backend):
         images.check(image, name)
         with self.context, ExitStack() as on_failure:
             module = images.load(image, name, self._architecture, built_for)
-            on_failure.callback(cu.cuModuleUnload, module)
+            on_failure.callback(destroy, cu.cuModuleUnload, module)
             entries = binary.entries if binary else images.entries(module)
             functions = {
                 kernel: self._function(module, kernel, entry, bool(binary and binary.portable))

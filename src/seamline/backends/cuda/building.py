@@ -10,7 +10,7 @@ from typing import Any
 from cuda.bindings import driver as cu
 
 from seamline.backends.base import Body, CaptureFailed, Function, Op
-from seamline.backends.cuda.api import Context, call
+from seamline.backends.cuda.api import Context, call, destroy
 from seamline.backends.cuda.conditionals import add_conditional, chooser
 from seamline.backends.cuda.foreign import capture
 from seamline.backends.cuda.nodes import NodeSpec, spec
@@ -38,7 +38,7 @@ class Blueprint:
         self.captured: list[Op] = []
 
     def destroy(self) -> None:
-        cu.cuGraphDestroy(self.graph)
+        destroy(cu.cuGraphDestroy, self.graph)
 
     def add(self, graph: Any, add: Callable[..., Any], after: list[Any], *arguments: Any) -> Any:
         return self._noted(call(add, graph, after, len(after), *arguments))
@@ -115,7 +115,7 @@ class Blueprint:
         except DeviceError as error:  # it holds nodes that a child may not, such as allocations
             raise CaptureFailed(op.payload, error) from error
         finally:
-            cu.cuGraphDestroy(child)
+            destroy(cu.cuGraphDestroy, child)
 
 
 def sinks(body: Body) -> list[int]:

@@ -10,7 +10,7 @@ from cuda.bindings import driver as cu
 
 from seamline.backends.base import CaptureFailed, Op
 from seamline.backends.cuda import dlpack
-from seamline.backends.cuda.api import Context, call, failure
+from seamline.backends.cuda.api import Context, call, destroy, failure
 from seamline.collector import collector_paused
 from seamline.plan.views import DType
 
@@ -24,7 +24,7 @@ def order_streams(first: int, second: int) -> None:
         call(cu.cuEventRecord, event, first)
         call(cu.cuStreamWaitEvent, second, event, 0)
     finally:
-        cu.cuEventDestroy(event)
+        destroy(cu.cuEventDestroy, event)
 
 
 @dataclass(frozen=True)
@@ -85,7 +85,7 @@ def capture(op: Op) -> Any:
     """
     with ExitStack() as cleanup, collector_paused():
         stream = call(cu.cuStreamCreate, cu.CUstream_flags.CU_STREAM_NON_BLOCKING)
-        cleanup.callback(cu.cuStreamDestroy, stream)
+        cleanup.callback(destroy, cu.cuStreamDestroy, stream)
         mode = cu.CUstreamCaptureMode.CU_STREAM_CAPTURE_MODE_THREAD_LOCAL
         call(cu.cuStreamBeginCapture, stream, mode)
         try:
@@ -93,7 +93,7 @@ def capture(op: Op) -> Any:
         except BaseException as error:
             status, graph = cu.cuStreamEndCapture(stream)
             if not status:
-                cu.cuGraphDestroy(graph)
+                destroy(cu.cuGraphDestroy, graph)
             if isinstance(error, Exception):
                 raise CaptureFailed(op.payload, error) from error
             raise

@@ -7,10 +7,12 @@ from typing import TYPE_CHECKING, Any
 
 from cuda.bindings import driver as cu
 
-from seamline.backends.base import Body, CaptureFailed, Executable, Mark, Op
-from seamline.backends.cuda.api import CudaError, call, failure
+from seamline.backends.base import Body, CaptureFailed, Executable, Mark, NoRoomToLaunch, Op
+from seamline.backends.cuda.api import CudaError, call, destroy, failure
 from seamline.backends.cuda.building import Blueprint, sinks
 from seamline.backends.cuda.nodes import is_idle, spec
+from seamline.backends.cuda.trail import Launched
+from seamline.errors import OutOfMemory
 from seamline.plan.commands import CommandKind
 from seamline.plan.hazards import Edges
 from seamline.plan.nodes import CudaGraphNodeKind, Node
@@ -30,6 +32,7 @@ class CudaGraph(Executable):
         last = set(sinks(body))
         self._signals = [(at, None if last <= set(at) else queue.events.take()) for at in signals]
         self._timers = [op.payload for op in body.ops if op.kind is CommandKind.EVENT_RECORD]
+        self._trail, self._launched = queue.trail, Launched(body)
         self._blueprint, self._executable = self._build()
 
     def _build(self) -> tuple[Blueprint, Any]:
@@ -58,7 +61,9 @@ class CudaGraph(Executable):
             with self._context:
                 (status,) = cu.cuGraphLaunch(self._executable, self._queue.stream)
         if status:
-            raise failure("cuGraphLaunch", status)
+            error = failure("cuGraphLaunch", status)
+            raise NoRoomToLaunch(error) if isinstance(error, OutOfMemory) else error
+        self._trail.queued[self._launched] = self._trail.marks
         for timer in self._timers:
             timer.is_recorded = True
         if not self._signals:
@@ -124,7 +129,7 @@ def _switch(executable: Any, nodes: list[Any], enabled: bool) -> None:
 
 def _destroy(blueprint: Blueprint, executable: Any) -> None:
     if executable is not None:
-        cu.cuGraphExecDestroy(executable)
+        destroy(cu.cuGraphExecDestroy, executable)
     blueprint.destroy()
 
 

@@ -9,6 +9,7 @@ from cuda.bindings import driver as cu
 
 from seamline.backends.base import Mark
 from seamline.backends.cuda.api import Context, call, is_finished
+from seamline.backends.cuda.trail import Trail
 
 # The driver's own wait spins too, but has no time limit and holds off Ctrl-C. Past this long, naps
 # of a hundredth of the time so far free the processor and add little to the wait.
@@ -29,12 +30,13 @@ class EventPool:
 
 
 class CudaMark(Mark):
-    __slots__ = ("_context", "_spare", "event")
+    __slots__ = ("_context", "_spare", "event", "place")
 
     def __init__(self, context: Context, event: Any, spare: list[Any] | None = None) -> None:
         self._context = context
         self._spare = spare
         self.event = event
+        self.place: tuple[Trail, int] | None = None
 
     def __del__(self) -> None:
         if self._spare is not None:
@@ -45,7 +47,12 @@ class CudaMark(Mark):
             return self._query()
 
     def _query(self) -> bool:
-        return is_finished(cu.cuEventQuery, self.event, "waiting for queued work")
+        if not is_finished(cu.cuEventQuery, self.event, "waiting for queued work"):
+            return False
+        if self.place is not None:
+            trail, number = self.place
+            trail.reached = max(trail.reached, number)
+        return True
 
     def wait(self, timeout: float | None = None) -> bool:
         started = perf_counter()

@@ -15,6 +15,8 @@ from seamline.backends.cuda.foreign import DeviceArray, Stream
 from seamline.backends.cuda.graph import CudaGraph
 from seamline.backends.cuda.importing import imported
 from seamline.backends.cuda.marks import CudaMark, EventPool
+from seamline.backends.cuda.trail import Trail
+from seamline.location import here
 from seamline.plan.commands import FENCES, CommandKind
 from seamline.plan.hazards import Edges
 from seamline.plan.views import DType
@@ -33,6 +35,7 @@ class CudaQueue(Queue):
         self.context = events.context
         self.events = events
         self.is_adopted = adopted is not None
+        self.trail = Trail()
         with self.context:
             flags = cu.CUstream_flags.CU_STREAM_NON_BLOCKING
             self.stream = cu.CUstream(adopted.ptr) if adopted else call(cu.cuStreamCreate, flags)
@@ -43,6 +46,7 @@ class CudaQueue(Queue):
                 (grid, block, _), shared_bytes, parameters = op.payload.launch(op.operands)
                 launch = (*grid, *block, shared_bytes, self.stream, parameters.address, 0)
                 call(cu.cuLaunchKernel, op.payload.handle, *launch)
+                self.trail.queued[op.payload.signature.name, here()] = self.trail.marks
                 return
             if op.kind in FENCES:
                 signals.enqueue(op, self.stream)
@@ -61,6 +65,7 @@ class CudaQueue(Queue):
         with self.context:
             mark = self.events.take()
             call(cu.cuEventRecord, mark.event, self.stream)
+        mark.place = self.trail, self.trail.next_mark()
         return mark
 
     def wait_for(self, mark: Mark) -> None:
@@ -74,6 +79,7 @@ class CudaQueue(Queue):
 
     @contextmanager
     def foreign(self) -> Iterator[Any]:
+        self.trail.queued["another library's work", here()] = self.trail.marks
         with self.context:
             yield Stream(int(self.stream))
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import atexit
 import os
 import shutil
 import struct
@@ -20,6 +19,7 @@ from seamline.backends.opencl.api import device_info
 from seamline.backends.opencl.backend import OpenClBackend
 from seamline.errors import NoDeviceError
 from seamline.location import bad_argument
+from seamline.process import at_exit
 
 _UUID, _PCI_BUS_INFO, _AMD_TOPOLOGY = 0x106A, 0x410F, 0x4037
 _NVIDIA_DOMAIN, _NVIDIA_BUS, _NVIDIA_SLOT = 0x400A, 0x4008, 0x4009
@@ -74,7 +74,7 @@ def _allow_for_a_read_only_home() -> None:
         cl._PYOPENCL_NO_CACHE = True
         scratch = tempfile.mkdtemp(prefix="seamline-pocl-")
         os.environ.setdefault("POCL_CACHE_DIR", scratch)
-        atexit.register(shutil.rmtree, scratch, ignore_errors=True)
+        at_exit(partial(shutil.rmtree, scratch, ignore_errors=True))
 
 
 def adapters() -> list[Adapter]:

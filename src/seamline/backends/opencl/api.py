@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import contextlib
 import ctypes
 import ctypes.util
 import functools
+from collections.abc import Iterator
 from ctypes import POINTER, c_char_p, c_int32, c_size_t, c_uint32, c_void_p
 from typing import Any
 
@@ -27,6 +29,15 @@ _PROTOTYPES: dict[str, tuple[Any, ...]] = {
 
 def translated(error: Any) -> DeviceError:
     return (OutOfMemory if error.code in _NO_MEMORY else DeviceError)(str(error))
+
+
+@contextlib.contextmanager
+def translating() -> Iterator[None]:
+    """Too slow for launches, which catch for themselves."""
+    try:
+        yield
+    except cl.Error as error:
+        raise translated(error) from None
 
 
 def check(status: int, call: str) -> None:

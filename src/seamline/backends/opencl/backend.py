@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import logging
+import mmap
 import os
 import re
 import shutil
@@ -26,10 +27,11 @@ from seamline.backends.base import (
     Timer,
     Traits,
 )
-from seamline.backends.opencl.api import translated
+from seamline.backends.opencl.api import translating
 from seamline.backends.opencl.command_buffers import Extension, is_usable
 from seamline.backends.opencl.intrinsics import with_intrinsics
 from seamline.backends.opencl.kernels import OpenClFunction
+from seamline.backends.opencl.marks import OpenClMark
 from seamline.backends.opencl.programs import Builder, build_program
 from seamline.backends.opencl.queue import OpenClQueue
 from seamline.backends.opencl.semaphores import import_semaphore
@@ -41,6 +43,7 @@ from seamline.kernels.source import Source
 from seamline.kernels.syntax import Unit
 from seamline.plan.commands import CommandKind, Geometry
 from seamline.plan.nodes import NODE_KINDS
+from seamline.plan.views import Array
 
 _log = logging.getLogger("seamline")
 
@@ -49,9 +52,18 @@ _WORTH_RECORDING = 8  # launches in a row
 _PATIENCE = 8
 
 
+def _aligned_bytes(nbytes: int) -> Array:
+    try:
+        padded = np.empty(nbytes + mmap.PAGESIZE, np.uint8)
+    except (MemoryError, ValueError):
+        raise OutOfMemory("the host has no room") from None
+    return padded[-padded.ctypes.data % mmap.PAGESIZE :][:nbytes]
+
+
 class OpenClBackend(Backend):
     def __init__(self, device: Any, context: Any = None) -> None:
         self.device = device
+        self.memory = device.global_mem_size
         self.memories: weakref.WeakValueDictionary[int, Memory] = weakref.WeakValueDictionary()
         is_pocl = device.platform.name == "Portable Computing Language"
         self.wakes_for_each_command = is_pocl and bool(re.match("pthread|cpu-(?!min)", device.name))
@@ -84,14 +96,24 @@ class OpenClBackend(Backend):
                 "another, such as the system's pocl-opencl-icd"
             ) from None
         self._twins: dict[Any, Any] = {}
-        self._side = cl.CommandQueue(
-            self.context, self.device
-        )  # for what must not wait behind users' work
+        self._side = cl.CommandQueue(self.context, device)  # what must not wait behind users' work
+        self._adopted: Any = None
 
     def queue(self, adopted: Any = None) -> Queue:
         queue = OpenClQueue(self, adopted or cl.CommandQueue(self.context, self.device))
         queue.shared = adopted is not None
+        self._adopted = self._adopted or adopted
         return queue
+
+    def finish(self) -> None:
+        if self._adopted is not None:  # its reference count has kept it alive
+            marker = cl.enqueue_marker(self._adopted)
+            self._adopted.flush()
+            OpenClMark(marker).wait()
+
+    def release(self) -> None:
+        self._twins.clear()
+        self._adopted = None
 
     def timer(self) -> Timer:
         return OpenClTimer(self._profiling_twin)
@@ -108,29 +130,45 @@ class OpenClBackend(Backend):
     def _buffer(self, nbytes: int, flags: int = 0) -> Any:
         if nbytes > (largest := self.device.max_mem_alloc_size):
             raise OutOfMemory(f"this device allocates at most {largest:,} bytes at a time")
-        try:
+        with translating():
             return cl.Buffer(self.context, cl.mem_flags.READ_WRITE | flags, nbytes)
-        except cl.Error as error:
-            raise translated(error) from None
 
     def allocate(self, nbytes: int) -> Memory:
-        memory = Memory(self._buffer(nbytes), nbytes)
-        self.memories[memory.handle.int_ptr] = memory
+        """Drivers put allocation off until first use, when a failure would be too late to mend."""
+        if self.traits.is_cpu:
+            buffer = self._buffer(nbytes, cl.mem_flags.ALLOC_HOST_PTR)
+        else:
+            buffer = self._buffer(nbytes)
+            undefined = cl.mem_migration_flags.CONTENT_UNDEFINED
+            with translating():
+                self._await(cl.enqueue_migrate_mem_objects(self._side, [buffer], undefined))
+        memory = self.memories[buffer.int_ptr] = Memory(buffer, nbytes)
         return memory
 
     def allocate_pinned(self, nbytes: int) -> Memory:
+        if self.traits.is_cpu:  # nothing to gain, and mapping would wait for a free processor
+            return Memory(None, nbytes, _aligned_bytes(nbytes))
         buffer = self._buffer(nbytes, cl.mem_flags.ALLOC_HOST_PTR)
-        access = cl.map_flags.READ | cl.map_flags.WRITE
-        host, _ = cl.enqueue_map_buffer(self._side, buffer, access, 0, (nbytes,), np.uint8)
+        host, mapping = self._map(buffer, cl.map_flags.READ | cl.map_flags.WRITE, nbytes)
+        self._await(mapping)
         return Memory(buffer, nbytes, host)
+
+    def _map(self, buffer: Any, access: int, nbytes: int) -> Any:
+        with translating():
+            return cl.enqueue_map_buffer(
+                self._side, buffer, access, 0, (nbytes,), np.uint8, is_blocking=False
+            )
+
+    def _await(self, event: Any) -> None:
+        self._side.flush()
+        OpenClMark(event).wait()
 
     def address_of(self, memory: Memory) -> int:
         if not memory.address:
-            mapped, _ = cl.enqueue_map_buffer(
-                self._side, memory.handle, cl.map_flags.READ, 0, (1,), np.uint8
-            )
+            mapped, _ = self._map(memory.handle, cl.map_flags.READ, 1)
+            mapped.base.release(self._side)
+            self._side.flush()
             memory.address = mapped.ctypes.data
-            mapped.base.release(self._side).wait()
         return memory.address
 
     def free(self, memory: Memory) -> None:
@@ -172,7 +210,7 @@ class OpenClBackend(Backend):
             for index, enqueue in enumerate((recorded.enqueue, listed.launch)):
                 started = perf_counter()
                 enqueue()
-                self._side.finish()
+                self._await(cl.enqueue_marker(self._side))
                 best[index] = min(best[index], perf_counter() - started)
         extension.retire(recorded)
         return best[0] < 0.9 * best[1]

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import pyopencl as cl
 
 from seamline.backends.base import Body, Executable, Mark, Op
+from seamline.backends.opencl.api import translating
 from seamline.backends.opencl.marks import OpenClMark
 from seamline.backends.opencl.region import Region, nodes_of
 from seamline.plan.hazards import Edges
@@ -33,22 +34,31 @@ class LanedRegion(Executable):
     def launch(self) -> Sequence[Mark]:
         trunk, *branches = self._queues
         start = trunk.mark()
-        for branch in branches:
-            branch.wait_for(start)
+        try:
+            for branch in branches:
+                branch.wait_for(start)
+            with translating():
+                signalled = self._launch_parts()
+        finally:  # even a part of the region must come before later work
+            for branch in branches:
+                trunk.wait_for(branch.mark())
+            trunk.handle.flush()
+        return signalled
+
+    def _launch_parts(self) -> list[Mark]:
         events: list[Any] = []
         for part, lane, waits in zip(self._parts, self._lanes, self._body.edges, strict=True):
             queue = self._queues[lane]
             if across := [events[wait] for wait in waits if self._lanes[wait] != lane]:
                 cl.enqueue_barrier(queue.handle, wait_for=across)
             part.launch()
-            events.append(queue.last)
-        signalled = [
-            cl.enqueue_marker(trunk.handle, wait_for=[events[i] for i in after])
+            events.append(queue.mark().event)
+        trunk = self._queues[0]
+        trunk.last = None
+        return [
+            OpenClMark(cl.enqueue_marker(trunk.handle, wait_for=[events[i] for i in after]))
             for after in self._signals
         ]
-        trunk.last = cl.enqueue_barrier(trunk.handle, wait_for=[branch.last for branch in branches])
-        trunk.handle.flush()
-        return [OpenClMark(event) for event in signalled]
 
     def refresh(self, ops: Iterable[Op]) -> None:
         changed = set(ops)

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 import pyopencl as cl
 
 from seamline.backends.base import Address, Body, Executable, Imported, Mark, Op, Queue
-from seamline.backends.opencl.api import translated
+from seamline.backends.opencl.api import translated, translating
 from seamline.backends.opencl.kernels import BoundKernel
 from seamline.backends.opencl.lanes import LanedRegion
 from seamline.backends.opencl.marks import OpenClMark
@@ -59,6 +59,7 @@ class OpenClQueue(Queue):
         return self._branches[number]
 
     def run(self, op: Op) -> None:
+        self.last = None  # in case Ctrl-C comes between queueing and noting the event
         try:
             if op.kind is _KERNEL:
                 function, operands = op.payload, op.operands
@@ -70,22 +71,25 @@ class OpenClQueue(Queue):
         except cl.Error as error:
             raise translated(error) from None
 
-    def mark(self) -> Mark:
-        if self.last is None or self.shared:
-            self.last = cl.enqueue_marker(self.handle)
-        self.handle.flush()
-        return OpenClMark(self.last)
+    def mark(self) -> OpenClMark:
+        last = self.last  # `foreign` may clear it from another thread
+        try:
+            if last is None or self.shared:
+                self.last = last = cl.enqueue_marker(self.handle)
+            self.handle.flush()
+        except cl.Error as error:
+            raise translated(error) from None
+        return OpenClMark(last)
 
     def wait_for(self, mark: Mark) -> None:
         assert isinstance(mark, OpenClMark)
         if not mark.done():
-            self.last = cl.enqueue_barrier(self.handle, wait_for=[mark.event])
+            with translating():
+                self.last = cl.enqueue_barrier(self.handle, wait_for=[mark.event])
 
     def prepare(self, body: Body, signals: Edges, lanes: Sequence[int] = ()) -> Executable:
-        try:
+        with translating():
             return LanedRegion(self, body, signals, lanes) if lanes else Region(self, body, signals)
-        except cl.Error as error:
-            raise translated(error) from None
 
     @contextmanager
     def foreign(self) -> Iterator[Any]:

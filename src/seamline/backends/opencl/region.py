@@ -133,7 +133,10 @@ class Region(Executable):
     def refresh(self, ops: Iterable[Op]) -> None:
         touched = set()
         for op in filter(self._places.__contains__, ops):
-            call = self._queue.enqueuer(op, self._kernels.get(op))
+            try:
+                call = self._queue.enqueuer(op, self._kernels.get(op))
+            except cl.Error as error:
+                raise translated(error) from None
             for stretch, place in self._places[op]:
                 stretch.calls[place] = call
                 touched.add(stretch)

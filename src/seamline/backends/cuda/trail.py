@@ -1,0 +1,63 @@
+"""What has been queued and not yet seen to finish, for naming the cause of a crash.
+
+CUDA reports a fault from some later, innocent call, and never says which kernel had it.
+"""
+
+from __future__ import annotations
+
+import weakref
+from collections.abc import Iterator
+
+from seamline.backends.base import Body, Site
+from seamline.plan.commands import CommandKind
+
+_MOST_NOTED = 1024
+_MOST_NAMED = 6
+
+
+class Launched:
+    """The commands of one graph that run the user's code. It keeps none of their memory alive."""
+
+    def __init__(self, body: Body) -> None:
+        self.sites = list(dict.fromkeys(_sites(body)))
+
+
+def _sites(body: Body) -> Iterator[Site]:
+    for op in body.ops:
+        if op.site and op.kind in (CommandKind.KERNEL, CommandKind.EXTERNAL):
+            yield op.site
+        for inner in op.bodies:
+            yield from _sites(inner)
+
+
+class Trail:
+    """Of one stream. Its marks are numbered, and each entry notes how many came before it."""
+
+    def __init__(self) -> None:
+        self.queued: dict[Site | Launched, int] = {}
+        self.marks = self.reached = 0
+        _trails.add(self)
+
+    def next_mark(self) -> int:
+        if len(self.queued) > _MOST_NOTED:
+            self.queued = dict(self.unfinished())
+        self.marks += 1
+        return self.marks
+
+    def unfinished(self) -> list[tuple[Site | Launched, int]]:
+        return [entry for entry in self.queued.copy().items() if entry[1] >= self.reached]
+
+
+_trails: weakref.WeakSet[Trail] = weakref.WeakSet()
+
+
+def suspects() -> str:
+    entries = [entry for trail in list(_trails) for entry, _ in trail.unfinished()]
+    sites = (site for e in entries for site in (e.sites if isinstance(e, Launched) else [e]))
+    names = [f"{label} at {location}" for label, location in dict.fromkeys(sites)]
+    if not names:
+        return "Seamline had queued no kernel, so it was likely another library's"
+    if len(names) == 1:
+        return f"the likely command is {names[0]}"
+    more = f", or one of {len(names) - _MOST_NAMED} more" if len(names) > _MOST_NAMED else ""
+    return f"the likely command is {' or '.join(names[:_MOST_NAMED])}{more}"

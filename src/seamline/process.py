@@ -1,0 +1,53 @@
+"""What belongs to one process: a forked child may neither use it nor clean it up."""
+
+from __future__ import annotations
+
+import atexit
+import os
+from collections.abc import Callable
+
+from seamline.errors import DeviceError
+from seamline.location import here
+
+_has_driver = False
+_driver_is_the_parents = False
+
+
+def note_driver() -> None:
+    """Called before a driver is started or adopted. Its threads will not survive a fork."""
+    global _has_driver
+    require_own_driver()
+    _has_driver = True
+
+
+def require_own_driver() -> None:
+    if _driver_is_the_parents:
+        raise forked()
+
+
+def forked() -> DeviceError:
+    return DeviceError(
+        f"Seamline at {here()}: this process was forked after its parent had started a driver, "
+        "which a child cannot use. Start workers with multiprocessing.get_context('spawn'), or "
+        "fork before the first sl.device()"
+    )
+
+
+def at_exit(function: Callable[[], object]) -> Callable[[], None]:
+    """Has it called when this process ends, and not when a child does. Returns a way to cancel."""
+    owner = os.getpid()
+
+    def unless_forked() -> None:
+        if os.getpid() == owner:
+            function()
+
+    atexit.register(unless_forked)
+    return lambda: atexit.unregister(unless_forked)
+
+
+def _after_fork() -> None:
+    global _driver_is_the_parents
+    _driver_is_the_parents = _has_driver
+
+
+os.register_at_fork(after_in_child=_after_fork)

@@ -1,0 +1,88 @@
+"""How an open device ends: when it is dropped, at exit, and in a forked child."""
+
+from __future__ import annotations
+
+import ctypes
+import os
+import sys
+import weakref
+from collections import deque
+from contextlib import suppress
+from typing import NoReturn
+
+from seamline.errors import DeviceError, Error
+from seamline.process import at_exit, forked
+from seamline.runtime.deadline import Deadline
+from seamline.runtime.device import Device
+from seamline.runtime.engine import Engine, engines
+
+_PATIENCE_AT_EXIT = 2  # seconds; nobody can read the results any more
+
+_devices: weakref.WeakSet[Device] = weakref.WeakSet()
+_orphans: deque[Engine] = deque()
+
+
+def watched(device: Device) -> Device:
+    """Every device passes through here, and clears up after those that were dropped."""
+    _devices.add(device)
+    weakref.finalize(device, _note_orphan, vars(device)).atexit = False
+    for _ in range(len(_orphans)):
+        engine, is_closed = _orphans.popleft(), True
+        with suppress(DeviceError):  # an adopted context may be gone, and all that was in it
+            is_closed = engine.close()
+        if not is_closed:
+            _orphans.append(engine)
+    return device
+
+
+def _note_orphan(attributes: dict[str, object]) -> None:
+    if isinstance(engine := attributes.get("_engine"), Engine):
+        _orphans.append(engine)
+
+
+def _never_destroy(state: object) -> None:
+    """Some of a driver's destructors wait for queued work."""
+    ctypes.pythonapi.Py_IncRef(ctypes.py_object(state))
+
+
+def _finish() -> None:
+    was_interrupted = isinstance(getattr(sys, "last_value", None), KeyboardInterrupt)
+    deadline = Deadline("exit", 0 if was_interrupted else _PATIENCE_AT_EXIT)
+    for engine in list(engines):
+        try:
+            for mark in engine.ends():
+                deadline.wait_for(mark)
+        except (Error, KeyboardInterrupt):
+            _never_destroy(engine)
+            if engine.backend.traits.is_cpu:
+                _skip_native_destructors()
+
+
+def _skip_native_destructors() -> None:
+    """A driver that runs in this process crashes if its compiler is unloaded while it works."""
+    libc = ctypes.CDLL(None)
+    if hasattr(libc, "on_exit"):
+        libc.fflush(None)
+        libc.on_exit(libc._exit, None)  # runs after Python's own end, and keeps the exit status
+
+
+class _Inherited:
+    """Takes the place of an engine in a forked child, and so stands in every command's way."""
+
+    def __getattr__(self, name: str) -> NoReturn:
+        raise forked()
+
+
+def _disown() -> None:
+    for engine in list(engines):
+        _never_destroy(vars(engine).copy())
+        vars(engine).clear()
+        engine.__class__ = _Inherited  # type: ignore[assignment]
+    engines.clear()
+    _orphans.clear()
+    for device in _devices:
+        vars(device)["_engine"] = _Inherited()
+
+
+at_exit(_finish)
+os.register_at_fork(after_in_child=_disown)
