@@ -49,10 +49,10 @@ def _finish() -> None:
     was_interrupted = isinstance(getattr(sys, "last_value", None), KeyboardInterrupt)
     deadline = Deadline("exit", 0 if was_interrupted else _PATIENCE_AT_EXIT)
     for engine in list(engines):
-        try:
-            for mark in engine.ends():
-                deadline.wait_for(mark)
-        except (Error, KeyboardInterrupt):
+        is_idle = False
+        with suppress(Error, KeyboardInterrupt):
+            is_idle = all(mark.wait(deadline.left()) for mark in engine.ends())
+        if not is_idle:
             _never_destroy(engine)
             if engine.backend.traits.is_cpu:
                 _skip_native_destructors()
