@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import atexit
 import os
+import sys
 from collections.abc import Callable
 
 from seamline.errors import DeviceError
@@ -43,6 +44,11 @@ def at_exit(function: Callable[[], object]) -> Callable[[], None]:
 
     atexit.register(unless_forked)
     return lambda: atexit.unregister(unless_forked)
+
+
+def is_ending_by_ctrl_c() -> bool:
+    is_interactive = hasattr(sys, "ps1")
+    return isinstance(getattr(sys, "last_value", None), KeyboardInterrupt) and not is_interactive
 
 
 def _after_fork() -> None:

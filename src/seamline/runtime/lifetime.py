@@ -4,14 +4,13 @@ from __future__ import annotations
 
 import ctypes
 import os
-import sys
 import weakref
 from collections import deque
 from contextlib import suppress
 from typing import NoReturn
 
 from seamline.errors import DeviceError, Error
-from seamline.process import at_exit, forked
+from seamline.process import at_exit, forked, is_ending_by_ctrl_c
 from seamline.runtime.deadline import Deadline
 from seamline.runtime.device import Device
 from seamline.runtime.engine import Engine, engines
@@ -46,8 +45,7 @@ def _never_destroy(state: object) -> None:
 
 
 def _finish() -> None:
-    was_interrupted = isinstance(getattr(sys, "last_value", None), KeyboardInterrupt)
-    deadline = Deadline("exit", 0 if was_interrupted else _PATIENCE_AT_EXIT)
+    deadline = Deadline("exit", 0 if is_ending_by_ctrl_c() else _PATIENCE_AT_EXIT)
     for engine in list(engines):
         is_idle = False
         with suppress(Error, KeyboardInterrupt):
