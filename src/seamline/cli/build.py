@@ -4,11 +4,9 @@ from __future__ import annotations
 
 import argparse
 import dataclasses
-import os
-import secrets
 from pathlib import Path
 
-from seamline.cli.failure import Failure
+from seamline.cli.failure import Failure, output_file
 from seamline.kernels.binary import Binary
 from seamline.kernels.loading import load_source
 from seamline.kernels.source import Source
@@ -46,10 +44,8 @@ def run(arguments: argparse.Namespace) -> None:
         binary = _portable(source, arguments.arch)
     if not binary.entries:
         raise Failure(f"{arguments.file} has no kernels; name a template's with --kernel 'f<int>'")
-    try:
-        _write(arguments.output, binary.to_bytes())
-    except OSError as error:
-        raise Failure(f"cannot write {arguments.output}: {error.strerror}") from None
+    with output_file(arguments.output) as file:
+        file.write(binary.to_bytes())
     print(f"{arguments.output}: {', '.join(binary.entries)} for {binary.architecture}")
 
 
@@ -73,20 +69,3 @@ def _portable(source: Source, architecture: str) -> Binary:
     text = deep_recursion(to_opencl)(analysis.unit)
     options = tuple(option for option in source.options if option.startswith("-cl-"))
     return dataclasses.replace(binary, opencl=Source(text, options=options))
-
-
-def _write(path: Path, data: bytes) -> None:
-    """A reader sees the old file or the new one, never part of one."""
-    if path.exists() and not path.is_file():  # renaming would replace a pipe or a device
-        path.write_bytes(data)
-        return
-    path = path.resolve()
-    partial = path.with_name(f".seamline-{secrets.token_hex(8)}.partial")
-    try:
-        with partial.open("xb") as file:
-            file.write(data)
-            file.flush()
-            os.fsync(file.fileno())
-        partial.replace(path)
-    finally:
-        partial.unlink(missing_ok=True)

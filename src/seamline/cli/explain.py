@@ -13,7 +13,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import seamline as sl
-from seamline.cli.failure import Failure
+from seamline.cli.failure import Failure, output_file
 from seamline.report.census import Account, census
 from seamline.report.page import page
 from seamline.report.tracks import Event
@@ -43,10 +43,8 @@ def run(arguments: argparse.Namespace) -> None:
         ending = _run_as_main(source, argv)
     accounts = list(found.values())
     if html:
-        try:
-            html.write_text(page(shlex.join(argv), accounts, events), encoding="utf-8")
-        except OSError as error:
-            raise Failure(f"cannot write {arguments.html}: {error.strerror}") from None
+        with output_file(html) as file:
+            file.write(page(shlex.join(argv), accounts, events).encode(errors="replace"))
     print(_report(accounts), flush=True)
     if ending:
         raise ending

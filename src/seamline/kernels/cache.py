@@ -13,20 +13,20 @@ import importlib.util
 import json
 import logging
 import os
-import tempfile
 import time
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
+from seamline.files import remove_partials, replacing
 from seamline.kernels.source import Source
 
 _log = logging.getLogger("seamline")
 
 MAX_BYTES = 512 << 20
-_ENTRY, _PARTIAL = ".entry", ".partial"
-_ABANDONED_AFTER = 3600  # seconds
+MAX_ENTRIES = 10_000  # each store looks at them all
+_ENTRY = ".entry"
 
 
 class Built(NamedTuple):
@@ -37,7 +37,7 @@ class Built(NamedTuple):
 
 def folder() -> Path:
     if chosen := os.environ.get("SEAMLINE_CACHE_DIR"):
-        return Path(chosen).expanduser()
+        return Path(os.path.expanduser(chosen))
     import platformdirs
 
     return platformdirs.user_cache_path("seamline")
@@ -101,26 +101,21 @@ def _load(path: Path) -> bytes | None:
     if any(_file_digest(name) != digest for name, digest in json.loads(header).items()):
         return None
     with suppress(OSError):
-        path.touch()  # the least recently used entry goes first
+        os.utime(path)  # the least recently used entry goes first
     return payload
 
 
 def _store(path: Path, payload: bytes, files: set[str]) -> None:
     body = json.dumps({name: _file_digest(name) for name in files}).encode() + b"\n" + payload
     path.parent.mkdir(parents=True, exist_ok=True)
-    descriptor, partial = tempfile.mkstemp(_PARTIAL, dir=path.parent)
-    try:
-        with open(descriptor, "wb") as file:
-            file.write(_digest(body).encode() + b"\n" + body)
-        os.replace(partial, path)
-    finally:
-        Path(partial).unlink(missing_ok=True)
+    with replacing(path, sync=False) as file:
+        file.write(_digest(body).encode() + b"\n" + body)
     _evict()
 
 
-def _listing(suffix: str) -> list[tuple[Path, os.stat_result]]:
+def _entries() -> list[tuple[Path, os.stat_result]]:
     found = []
-    for path in folder().glob("*" + suffix):
+    for path in folder().glob("*" + _ENTRY):
         with suppress(OSError):  # another process may have removed it
             found.append((path, path.stat()))
     return found
@@ -128,22 +123,22 @@ def _listing(suffix: str) -> list[tuple[Path, os.stat_result]]:
 
 def _evict() -> None:
     room = MAX_BYTES
-    for path, status in sorted(_listing(_ENTRY), key=lambda pair: -pair[1].st_mtime):
+    newest_first = sorted(_entries(), key=lambda pair: -pair[1].st_mtime)
+    for count, (path, status) in enumerate(newest_first, 1):
         room -= status.st_size
-        if room < 0:
-            path.unlink(missing_ok=True)
-    for path, status in _listing(_PARTIAL):
-        if time.time() - status.st_mtime > _ABANDONED_AFTER:
-            path.unlink(missing_ok=True)
+        if room < 0 or count > MAX_ENTRIES:
+            with suppress(OSError):
+                path.unlink()
 
 
 def usage() -> tuple[int, int]:
     """The number of entries, and their bytes."""
-    entries = _listing(_ENTRY)
+    entries = _entries()
     return len(entries), sum(status.st_size for _, status in entries)
 
 
 def clear() -> None:
     """Removes the cache's own files, and nothing else that shares its folder."""
-    for path, _ in _listing(_ENTRY) + _listing(_PARTIAL):
+    for path, _ in _entries():
         path.unlink(missing_ok=True)
+    remove_partials(folder(), older_than=0)

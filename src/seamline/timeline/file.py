@@ -12,10 +12,12 @@ import json
 import os
 import shutil
 import tempfile
+from contextlib import suppress
 from pathlib import Path
-from typing import IO, Any
+from typing import Any, BinaryIO
 
 from seamline.errors import ArgumentError
+from seamline.files import replacing
 
 _RANKS = ("PMI_RANK", "OMPI_COMM_WORLD_RANK", "PMIX_RANK", "SLURM_PROCID")
 _JOBS = ("SLURM_JOB_ID", "SLURM_STEP_ID", "PMIX_NAMESPACE")
@@ -27,22 +29,29 @@ class TraceFile:
         self.rank = int(next((os.environ[name] for name in _RANKS if name in os.environ), 0))
         self._job = "/".join(filter(None, map(os.environ.get, _JOBS))) or str(os.getppid())
         self._path = Path(path).absolute()
+        self._failure: OSError | None = None
         try:
             self._path.open("ab").close()
             self._spool = tempfile.TemporaryFile(dir=self._path.parent)  # noqa: SIM115
         except OSError as error:
-            raise ArgumentError(f"trace: cannot write {path}: {error.strerror}") from None
+            raise self._refusal(error) from None
         self._spool.write(
             self._line(ph="M", name="process_name", args={"name": f"rank {self.rank}"})
         )
+
+    def _refusal(self, error: OSError) -> ArgumentError:
+        return ArgumentError(f"trace: cannot write {self._path}: {error.strerror}")
 
     def _line(self, **event: Any) -> bytes:
         return json.dumps({"pid": self.rank, **event}).encode()
 
     def add(self, **event: Any) -> None:
-        self._spool.write(b",\n" + self._line(**event))
+        try:
+            self._spool.write(b",\n" + self._line(**event))
+        except OSError as error:  # `close` reports it: here it would break off the user's command
+            self._failure = error
 
-    def _ranks_in(self, file: IO[bytes]) -> list[int]:
+    def _ranks_in(self, file: BinaryIO) -> list[int]:
         """Those of this job that are in the file. Leaves its position before the last line."""
         size = file.seek(0, os.SEEK_END)
         file.seek(max(size - _LONGEST_TAIL, 0))
@@ -55,15 +64,44 @@ class TraceFile:
             return []
 
     def close(self) -> None:
-        with self._spool, open(os.open(self._path, os.O_RDWR | os.O_CREAT, 0o666), "r+b") as file:
+        """If this fails, the file keeps what it had."""
+        try:
+            if self._failure:
+                raise self._failure
+            with self._locked() as file:
+                if (ranks := self._ranks_in(file)) and self.rank not in ranks:
+                    self._append(file, ranks)
+                else:
+                    with replacing(self._path) as fresh:
+                        self._write(fresh, b'{"traceEvents": [\n', [])
+        except OSError as error:
+            raise self._refusal(error) from None
+        finally:
+            with suppress(OSError):
+                self._spool.close()
+
+    def _locked(self) -> BinaryIO:
+        while True:
+            file = open(os.open(self._path, os.O_RDWR | os.O_CREAT, 0o666), "r+b", 0)  # noqa: SIM115
             fcntl.lockf(file, fcntl.LOCK_EX)
-            ranks = self._ranks_in(file)
-            if not ranks or self.rank in ranks:
-                ranks = []
-                file.seek(0)
-            file.truncate()
-            file.write(b"," if ranks else b'{"traceEvents": [\n')
-            self._spool.seek(0)
-            shutil.copyfileobj(self._spool, file)
-            summary = json.dumps({"job": self._job, "ranks": [*ranks, self.rank]})
-            file.write(b"\n]," + summary[1:].encode())
+            if os.path.samestat(os.fstat(file.fileno()), self._path.stat()):
+                return file
+            file.close()  # the rank that had the lock has put a new file in its place
+
+    def _append(self, file: BinaryIO, ranks: list[int]) -> None:
+        start, last_line = file.tell(), file.read()
+        file.seek(start)
+        try:
+            with open(file.fileno(), "wb", closefd=False) as buffered:
+                self._write(buffered, b",", ranks)
+        except BaseException:
+            os.pwrite(file.fileno(), last_line, start)
+            file.truncate(start + len(last_line))
+            raise
+
+    def _write(self, file: BinaryIO, opening: bytes, ranks: list[int]) -> None:
+        file.write(opening)
+        self._spool.seek(0)
+        shutil.copyfileobj(self._spool, file)
+        summary = json.dumps({"job": self._job, "ranks": [*ranks, self.rank]})
+        file.write(b"\n]," + summary[1:].encode())

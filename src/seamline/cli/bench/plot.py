@@ -9,7 +9,7 @@ from matplotlib.backend_bases import FigureCanvasBase
 from matplotlib.figure import Figure
 
 from seamline.cli.bench.measure import Comparison
-from seamline.cli.failure import Failure
+from seamline.cli.failure import Failure, output_file
 
 _BAR = 0.36  # its thickness, in rows
 
@@ -43,10 +43,8 @@ def save(path: Path, title: str, results: Sequence[Comparison]) -> None:
     axes.spines[["top", "right"]].set_visible(False)
     figure.suptitle(title, fontsize=10)
     figure.legend(loc="outside lower center", ncols=3, frameon=False)
-    try:
-        figure.savefig(path)
-    except OSError as error:
-        raise Failure(f"cannot write {path}: {error.strerror}") from None
+    with output_file(path) as file:
+        figure.savefig(file, format=path.suffix[1:].lower())
 
 
 def _label(result: Comparison) -> str:

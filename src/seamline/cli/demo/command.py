@@ -16,7 +16,7 @@ import seamline as sl
 from seamline.cli.demo.matrix_market import read_matrix
 from seamline.cli.demo.solver import ConjugateGradient, Solution
 from seamline.cli.demo.sparse import Vector, poisson
-from seamline.cli.failure import Failure
+from seamline.cli.failure import Failure, output_file
 
 TOLERANCE = 1e-8
 # The residual that the iteration carries drifts from the true one, so it aims a little lower.
@@ -64,7 +64,8 @@ def run(arguments: argparse.Namespace) -> None:
         "replay_seconds": replay_seconds,
     }
     if converged and arguments.output:
-        _save(solution.x, arguments.output)
+        with output_file(arguments.output) as file:
+            np.save(file, solution.x)
     if arguments.json:
         print(json.dumps(results, indent=2))
     elif converged:
@@ -106,14 +107,6 @@ def _diagnosis(solution: Solution, residual: float) -> str:
         f"no convergence: the residual is {residual:.1e} after {solution.iterations:,} "
         "iterations; the matrix is singular or too ill-conditioned"
     )
-
-
-def _save(x: Vector, path: Path) -> None:
-    try:
-        with path.open("wb") as file:  # given a name, NumPy would add a suffix to it
-            np.save(file, x)
-    except OSError as error:
-        raise Failure(f"cannot write {path}: {error.strerror}") from None
 
 
 def _report(results: dict[str, Any], plan: sl.Plan) -> str:
