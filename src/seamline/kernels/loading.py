@@ -10,16 +10,13 @@ from typing import Any
 
 import numpy as np
 
-from seamline.errors import CompileError
+from seamline.kernels import limits
 from seamline.kernels.source import Source
 from seamline.location import bad_argument
 
 
 def _read(path: Path) -> str:
-    try:
-        data = path.read_bytes()
-    except OSError as error:
-        raise CompileError(f"cannot read {path}: {error.strerror}") from None
+    data = limits.read_file(path, limits.MAX_SOURCE_BYTES)
     try:
         return data.decode()
     except UnicodeDecodeError:
@@ -57,6 +54,8 @@ def load_source(
         folders.insert(0, path.parent)
     elif isinstance(source, str):
         text, name = source, "<source>"
+        if len(text) > limits.MAX_SOURCE_BYTES:
+            raise limits.too_large("the source", limits.MAX_SOURCE_BYTES)
     else:
         problem = f"the source is text or a pathlib.Path, not {type(source).__name__}"
         raise bad_argument("compile", problem)

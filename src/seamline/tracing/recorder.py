@@ -31,6 +31,7 @@ from seamline.runtime.buffer import Buffer
 from seamline.runtime.seams import name_of
 from seamline.symbolic.arrays import Placeholder, host_view
 from seamline.symbolic.numbers import Traced
+from seamline.tracing import limits
 from seamline.tracing.host_arrays import HostArrays
 from seamline.tracing.invocations import Invocations
 from seamline.tracing.rebinding import rebinding_advice, undo_rebinding
@@ -38,9 +39,6 @@ from seamline.tracing.watch import Watch
 
 if TYPE_CHECKING:
     from seamline.runtime.device import Device
-
-MAX_COMMANDS = 250_000
-MAX_DEPTH = 32
 
 # Seams keep their order, and Python or native code may touch any host array.
 _ON_THE_HOST = ((SEAM_ORDER, Access.READ_WRITE), (ANY_HOST_MEMORY, Access.READ_WRITE))
@@ -85,7 +83,9 @@ class Recorder:
         self.watch: Watch  # set before the function runs
         self._commands = recording.commands
         self._count = 0
+        self._temporaries = 0
         self._depth = 0
+        self._unweighed_bytes = 0
         self._made_in_bodies: list[object] = []
         self._examples: list[Any] = []  # kept so that no two fresh arrays share an address
 
@@ -99,12 +99,9 @@ class Recorder:
         accesses: tuple[Access | None, ...],
         shown_as: CommandKind | None = None,
     ) -> Command:
-        if self._count >= MAX_COMMANDS:
-            raise cannot_record(
-                label,
-                f"a graph holds at most {MAX_COMMANDS:,} commands. Call a smaller graph in a "
-                "loop, or use sl.while_loop",
-            )
+        if self._count >= limits.MAX_COMMANDS:
+            problem = f"a graph holds at most {limits.MAX_COMMANDS:,} commands. {limits.SHORTEN}"
+            raise cannot_record(label, problem)
         if device is not None:
             self.use_device(device, label)
         planned = tuple(map(self._operand, operands, accesses))
@@ -136,8 +133,9 @@ class Recorder:
         self, kind: CommandKind, operands: list[Any], bodies: Sequence[Callable[[], Any]]
     ) -> None:
         accesses = (Access.READ, None, Access.OVERWRITE)[: len(operands)]
-        if self._depth >= MAX_DEPTH:
-            raise cannot_record(kind.value, f"bodies may nest at most {MAX_DEPTH} deep")
+        if self._depth >= limits.MAX_DEPTH:
+            problem = f"bodies may nest at most {limits.MAX_DEPTH} deep. Does one call itself?"
+            raise cannot_record(kind.value, problem)
         command = self.add(operands[0]._device, kind, kind.value, None, operands, accesses)
         made = len(self._made_in_bodies)
         objects, views = len(self.invocations.handed.all), len(self.host_arrays.views)
@@ -229,12 +227,30 @@ class Recorder:
 
     def host_view(self, array: Any, *, written: bool = False, returned: bool = False) -> HostView:
         if type(array) is not Placeholder:
+            self._weigh_arrays(array.nbytes)
             return self.host_arrays.view(array, written=written, returned=returned)
         if array._owner is not self:
             raise cannot_record("an array", _STRAY)
         return host_view(array._root, array._steps, array._example)
 
+    def _weigh_arrays(self, nbytes: int) -> None:
+        self._unweighed_bytes += nbytes
+        if self._unweighed_bytes < limits.MAX_OWN_ARRAY_BYTES // 8:  # it takes a pass over them all
+            return
+        self._unweighed_bytes = 0
+        own = (root.held for root in self.host_arrays.made_since(0))
+        if sum(array.nbytes for array in own if array is not None) > limits.MAX_OWN_ARRAY_BYTES:
+            raise cannot_record(
+                "a host array",
+                f"a graph keeps at most {limits.MAX_OWN_ARRAY_BYTES >> 20:,} MiB of arrays that "
+                "its function makes and drops. Make them outside it, or in a seam with sl.host",
+            )
+
     def temporary(self, nbytes: int) -> Storage:
+        if self._temporaries >= limits.MAX_TEMPORARIES:
+            problem = f"a graph makes at most {limits.MAX_TEMPORARIES:,} buffers. {limits.SHORTEN}"
+            raise cannot_record("a buffer", problem)
+        self._temporaries += 1
         return SymbolicStorage(self, Slot(SlotKind.TEMPORARY, nbytes, depth=self._depth))
 
     def fresh_array(self, shape: tuple[int, ...], dtype: DType) -> Placeholder:

@@ -1,0 +1,33 @@
+"""How large a source or a kernel file may be. docs/limits.md states these."""
+
+from __future__ import annotations
+
+import os
+
+from seamline.errors import CompileError
+from seamline.files import TooLarge, read_at_most
+
+MAX_SOURCE_BYTES = 64 << 20  # with its headers
+MAX_INCLUDE_DEPTH = 200  # clang's own
+MAX_EXPANSION = 4_000_000  # tokens that come from macros, or from reading a header again
+MAX_NESTING = 5_000  # levels; the compilers overflow a stack of 8 MiB at 7,000 to 20,000
+MAX_IMAGE_BYTES = 1 << 30
+
+
+def too_large(name: str, limit: int) -> CompileError:
+    return CompileError(
+        f"{name} is larger than the limit of {limit >> 20:,} MiB. Is it the right file? "
+        "If so, split it, or pass its tables as buffers"
+    )
+
+
+def read_file(path: str | os.PathLike[str], limit: int) -> bytes:
+    try:
+        with open(path, "rb") as file:
+            if os.fstat(file.fileno()).st_size > limit:
+                raise TooLarge
+            return read_at_most(file, limit)
+    except TooLarge:
+        raise too_large(os.fspath(path), limit) from None
+    except (OSError, ValueError) as error:  # the latter for a zero byte in the path
+        raise CompileError(f"cannot read {path}: {getattr(error, 'strerror', error)}") from None
