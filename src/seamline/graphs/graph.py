@@ -12,16 +12,19 @@ from collections.abc import Callable
 from dataclasses import astuple
 from typing import Any, Generic, Literal, TypeVar, overload
 
+from seamline.checking.checker import Checker
 from seamline.collector import collector_paused
 from seamline.graphs.cache import Entry, PlanCache
+from seamline.graphs.debugged import call_checked, submitted
 from seamline.graphs.repeat import MISSED, Repeat
 from seamline.location import bad_argument, cannot_record, user_frame
 from seamline.optimize.pipeline import Options
 from seamline.replay.call import Call
-from seamline.replay.recording import Stats
+from seamline.replay.recording import Recording, Stats
 from seamline.replay.replayer import Replayer
 from seamline.replay.scope import Scope
 from seamline.report.plan import Plan
+from seamline.runtime import debugging
 from seamline.runtime.context import context
 from seamline.runtime.engine import require_eager
 from seamline.runtime.interop import borrowing, is_foreign
@@ -70,6 +73,7 @@ class Graph(Generic[R]):
         self._last_buffers: tuple[int, ...] = ()
         self._repeat: Repeat | None = None
         self._warned = False
+        self._is_new = True  # its first call reads the debugging variables
 
     def __repr__(self) -> str:
         return f"<graph {self._name}>"
@@ -111,6 +115,8 @@ class Graph(Generic[R]):
         call = Call(instance, args, kwargs)
         if call.objects and any(map(is_foreign, call.objects[instance is not None :])):
             return self._with_buffers(self._call, call, instance, args, kwargs)
+        if (debugging.is_on or self._is_new) and debugging.refresh():
+            return self._debug(call, instance, args, kwargs)
         entry, scope = self._prepare(call, instance, args, kwargs)
         result: R = entry.replayer.call(scope)
         if instance is None and not kwargs:
@@ -125,6 +131,8 @@ class Graph(Generic[R]):
         call = Call(instance, args, kwargs)
         if any(map(is_foreign, call.objects[instance is not None :])):
             return self._with_buffers(self._submit, call, instance, args, kwargs)
+        if (debugging.is_on or self._is_new) and debugging.refresh():
+            return submitted(call, self._debug(call, instance, args, kwargs))
         entry, scope = self._prepare(call, instance, args, kwargs)
         return entry.replayer.submit(scope)
 
@@ -135,6 +143,23 @@ class Graph(Generic[R]):
             return self._with_buffers(self._plan, call, instance, args, kwargs)
         entry, scope = self._prepare(call, instance, args, kwargs)
         return Plan(entry.replayer, scope, entry.cause)
+
+    def _debug(self, call: Call, instance: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> R:
+        """A call under `SEAMLINE_EAGER` or `SEAMLINE_CHECK`."""
+        checker, self._repeat = debugging.checker, None
+        if debugging.is_eager or not isinstance(checker, Checker):
+            return self.__wrapped__(*(args if instance is None else (instance, *args)), **kwargs)
+
+        def record_again() -> Recording:
+            with self._lock, collector_paused():
+                return record(self._name, self.__wrapped__, instance, args, kwargs, call)[0]
+
+        stats = self._stats if instance is None else self._stats_of(instance)
+        records = stats.records
+        entry, scope = self._prepare(call, instance, args, kwargs)
+        is_old = stats.records == records
+        result: R = call_checked(checker, entry, scope, stats, record_again if is_old else None)
+        return result
 
     def _with_buffers(
         self, method: Callable[..., T], call: Call, instance: Any, args: Any, kwargs: Any
@@ -177,6 +202,7 @@ class Graph(Generic[R]):
         _log.debug("recording %s, because %s", self._name, cause)
         recording, conditions = record(self._name, self.__wrapped__, instance, args, kwargs, call)
         plans.stats.records += 1
+        self._is_new = False
         entry = Entry(conditions, Replayer(recording, self._options, plans.stats), cause)
         plans.cache.add(call, entry)
         for observe in observers:

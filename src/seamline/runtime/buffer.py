@@ -15,7 +15,7 @@ from seamline.kernels.signature import Access
 from seamline.location import bad_argument, cannot_record
 from seamline.plan.commands import FILLING, TRANSFER, CommandKind
 from seamline.plan.views import Array, DType
-from seamline.runtime import transfers
+from seamline.runtime import debugging, transfers
 from seamline.runtime.allocator import Storage
 from seamline.runtime.context import context
 from seamline.runtime.engine import require_eager
@@ -237,6 +237,7 @@ class Buffer:
         if not self._nbytes:
             return
         if context.recorder is None:
+            self._touch("write", Access.OVERWRITE)
             transfers.write(self, host, copy)
         else:
             self._device._issue(CommandKind.WRITE, "write", self._nbytes, [self, host], TRANSFER)
@@ -251,6 +252,7 @@ class Buffer:
             if not (out._example if type(out) is Placeholder else out).flags.writeable:
                 raise bad_argument("read", "`out` is read-only; pass a writable array")
         if self._nbytes and recorder is None:
+            self._touch("read", Access.READ)
             transfers.read(self, out)
             self._device._engine.confirm()
         elif self._nbytes:
@@ -286,13 +288,17 @@ class Buffer:
         size, label = self._dtype.itemsize, kind.value
         if self._dtype.kind not in "iu" or size < 4 or self.size != 1 or not self._is_aligned(size):
             raise bad_argument(label, f"it takes one aligned integer of 32 or 64 bits, not {self}")
-        pattern = lift(element_packer(self._dtype), value, command=label)
+        self._issue_value(kind, lift(element_packer(self._dtype), value, command=label), accesses)
+
+    def _issue_value(self, kind: CommandKind, pattern: Any, accesses: Any) -> None:
+        size, label = self._dtype.itemsize, kind.value
         device, engine = self._device, self._device._engine
         if kind is CommandKind.WRITE_VALUE and kind not in engine.backend.traits.node_kinds:
             device._issue(CommandKind.FILL, label, size, [self, pattern], accesses, kind)
         elif kind in engine.backend.traits.node_kinds or context.recorder is not None:
             device._issue(kind, label, (kind,), [self, pattern], accesses)
         else:
+            self._touch(label, Access.READ)
             engine.join()
             transfers.await_value(engine, engine.main, self._address(label), pattern)
 
@@ -301,7 +307,13 @@ class Buffer:
         require_eager("native", "Use sl.external, which gives its function such arrays")
         engine = self._device._engine
         engine.join()
+        if checker := debugging.checker:
+            checker.exposed(self)
         return engine.main.native(self._address("native"), self._shape, self._dtype, self._storage)
+
+    def _touch(self, command: str, access: Access) -> None:
+        if checker := debugging.checker:
+            checker.touch(command, [self], [access])
 
     def _overlaps(self, other: Buffer) -> bool:
         return (

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from seamline.errors import ArgumentError
+from seamline.kernels.signature import Access
 from seamline.location import bad_argument
 from seamline.plan.commands import CommandKind
 from seamline.runtime.buffer import Buffer
@@ -39,6 +40,11 @@ def _check(kind: CommandKind, flag: Any, bodies: list[Body]) -> None:
             raise bad_argument(kind.value, f"a body is a function, not {describe(body)}")
 
 
+def _value_of(kind: CommandKind, flag: Buffer) -> int:
+    flag._touch(kind.value, Access.READ)
+    return int(flag.read().item())
+
+
 def while_loop(flag: Buffer, body: Body, *, max_iterations: Any = None) -> None:
     """Runs `body()` for as long as `flag`, tested before each pass, is not zero.
 
@@ -51,7 +57,7 @@ def while_loop(flag: Buffer, body: Body, *, max_iterations: Any = None) -> None:
         context.recorder.control(CommandKind.WHILE_LOOP, [flag, limit, counter], [body])
         return
     for _ in range(*LIMIT.unpack(limit)):
-        if not flag.read().item():
+        if not _value_of(CommandKind.WHILE_LOOP, flag):
             break
         body()
 
@@ -78,5 +84,5 @@ def _branch(kind: CommandKind, flag: Buffer, bodies: list[Body]) -> None:
     if context.recorder is not None:
         if bodies:
             context.recorder.control(kind, [flag], bodies)
-    elif (index := chosen_branch(kind, flag.read().item(), len(bodies))) is not None:
+    elif (index := chosen_branch(kind, _value_of(kind, flag), len(bodies))) is not None:
         bodies[index]()

@@ -19,6 +19,7 @@ from seamline.location import bad_argument
 from seamline.plan.commands import FENCES, CommandKind, Geometry
 from seamline.plan.views import Array
 from seamline.progress import progress
+from seamline.runtime import debugging
 from seamline.runtime.allocator import MemoryStats
 from seamline.runtime.buffer import Buffer
 from seamline.runtime.context import context
@@ -119,8 +120,13 @@ class Device:
 
     def _allocate(self, command: str, shape: Any, dtype: Any) -> Buffer:
         shape, dtype = as_shape(command, shape), as_dtype(command, dtype)
-        allocate = self._engine.allocate if context.recorder is None else context.recorder.temporary
-        return Buffer(self, allocate(math.prod(shape) * dtype.itemsize), 0, shape, dtype)
+        nbytes = math.prod(shape) * dtype.itemsize
+        if context.recorder is not None:
+            return Buffer(self, context.recorder.temporary(nbytes), 0, shape, dtype)
+        buffer = Buffer(self, self._engine.allocate(nbytes), 0, shape, dtype)
+        if debugging.refresh() and (checker := debugging.checker):
+            checker.allocated(buffer)
+        return buffer
 
     def zeros(self, shape: Any, dtype: Any) -> Buffer:
         buffer = self._allocate("zeros", shape, dtype)
@@ -212,6 +218,11 @@ class Device:
         if (recorder := context.recorder) is not None:
             recorder.add(self, kind, label, payload, operands, accesses, shown_as)
             return
+        if (checker := debugging.checker) is not None:
+            if kind is CommandKind.KERNEL and shown_as is None:  # the user's own launch
+                checker.launch(self, payload, operands, accesses)
+                return
+            checker.touch(label, operands, accesses)
         bound = operands.copy()
         for position, access in enumerate(accesses):
             if access is not None:

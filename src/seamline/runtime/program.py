@@ -14,6 +14,7 @@ from seamline.kernels.signature import LOCAL_ALIGNMENT, Access, Parameter, Param
 from seamline.location import bad_argument
 from seamline.plan.commands import CommandKind, Geometry
 from seamline.plan.views import DType, round_up
+from seamline.runtime import debugging
 from seamline.runtime.allocator import Storage
 from seamline.runtime.arguments import Local, Narrowed
 from seamline.runtime.buffer import Buffer
@@ -153,7 +154,7 @@ class Kernel:
         if (
             eager
             and len(addresses) == len(self._pointers)
-            and not (engine.detached or spans.current)
+            and not (engine.detached or spans.current or debugging.checker)
         ):
             for position, address in addresses:
                 operands[position] = address

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import ctypes
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import numpy as np
@@ -12,6 +12,7 @@ from seamline.kernels.signature import Access
 from seamline.location import bad_argument
 from seamline.plan.commands import CommandKind
 from seamline.plan.views import Array
+from seamline.runtime import debugging
 from seamline.runtime.arguments import Narrowed
 from seamline.runtime.buffer import Buffer
 from seamline.runtime.context import context, run_seam
@@ -49,6 +50,18 @@ def _replaced(value: Any, change: Callable[[Narrowed], Any]) -> Any:
     return rebuilt(value, found[0], [_replaced(child, change) for child in found[1]])
 
 
+def buffers_in(value: Any) -> list[Narrowed]:
+    found: list[Narrowed] = []
+    _replaced(value, found.append)
+    return found
+
+
+def with_arrays(value: Any, arrays: Iterable[Any]) -> Any:
+    """`value` with the arrays in the places of `buffers_in(value)`."""
+    supply = iter(arrays)
+    return _replaced(value, lambda _: next(supply))
+
+
 def _is_recorded(kind: CommandKind, function: Any, args: tuple[Any, ...], capture: bool) -> bool:
     if not callable(function):
         raise bad_argument(kind.value, f"expected a function, not {describe(function)}")
@@ -79,12 +92,13 @@ def host(function: Callable[..., Any], /, *args: Any) -> None:
     """
     if _is_recorded(CommandKind.HOST, function, args, False):
         return
-    given: list[Narrowed] = []
-    _replaced(args, given.append)
+    if checker := debugging.checker:
+        checker.host(function, args)
+        return
+    given = buffers_in(args)
     arrays = list(_host_copies(given))
     deliver()
-    supply = iter(arrays)
-    run_seam(name_of(function), function, *_replaced(args, lambda _: next(supply)))
+    run_seam(name_of(function), function, *with_arrays(args, arrays))
     for each, array in zip(given, arrays, strict=True):
         if each.access.writes:
             each.buffer.write(array)
@@ -101,6 +115,9 @@ def external(function: Callable[..., Any], /, *args: Any, capture: bool = False)
     devices = {leaf.device for leaf in leaves(args) if type(leaf) is Buffer} or {device()}
     if len(devices) > 1:
         raise bad_argument("external", "its buffers are on different devices")
+    if checker := debugging.checker:
+        checker.external(devices.pop(), function, args)
+        return
     engine = devices.pop()._engine
     engine.join()
     deliver()

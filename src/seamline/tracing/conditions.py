@@ -37,6 +37,7 @@ class Conditions:
     alignments: list[tuple[int, int, int]]  # buffer, alignment, remainder
     held: dict[Memory, Extents]  # what the plan touches of the buffers that the function holds
     held_host: Extents
+    makes_blank_arrays: bool  # the function may, so not all that its arrays hold is its doing
     contacts: list[Any] = field(default_factory=list)
 
     def contacts_of(self, call: Call) -> list[Any]:

@@ -58,6 +58,9 @@ class Usage:
             for found in self._read.values()
         )
 
+    def mentions_any(self, names: set[str]) -> bool:
+        return any(names & (found.globals | found.attributes) for found in self._read.values())
+
     def callees(self, name: str) -> set[str]:
         return set().union(*(found.callees.get(name, ()) for found in self._read.values()))
 

@@ -1,0 +1,70 @@
+"""The plain numbers that elements are made of. They are written whole, or not at all."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+
+from seamline.plan.views import Array, DType
+
+
+def _lanes(dtype: DType, at: int) -> Iterator[tuple[slice, DType]]:
+    if dtype.fields:
+        for field, offset, *_ in dtype.fields.values():
+            yield from _lanes(field, at + offset)
+    elif dtype.kind in "biuf" or dtype.itemsize == 1:
+        yield slice(at, at + dtype.itemsize), dtype if dtype.kind in "biuf" else np.dtype("u1")
+    else:
+        part = np.dtype(f"f{dtype.itemsize // 2}" if dtype.kind == "c" else "u1")
+        part = dtype.base if dtype.subdtype else part
+        for offset in range(0, dtype.itemsize, part.itemsize):
+            yield from _lanes(part, at + offset)
+
+
+@functools.lru_cache(maxsize=256)
+def lanes_of(dtype: DType) -> tuple[tuple[slice, DType], ...]:
+    """Where each lane lies among an element's bytes, and its type."""
+    return tuple(_lanes(dtype, 0))
+
+
+def element_of(dtype: DType, value_for: Callable[[DType], Any]) -> Array:
+    """The bytes of an element with the given lanes."""
+    element = np.zeros(dtype.itemsize, np.uint8)
+    for place, lane in lanes_of(dtype):
+        element[place] = np.array([value_for(lane)], lane).view(np.uint8)
+    return element
+
+
+def whole_lanes(chosen: Array, dtype: DType) -> Array:
+    """Widens a choice of bytes to their lanes, and to the padding of their elements."""
+    if chosen.all() or not chosen.any():
+        return chosen
+    rows = chosen.reshape(-1, dtype.itemsize)
+    widened = np.repeat(rows.any(axis=1, keepdims=True), dtype.itemsize, axis=1)
+    for place, _ in lanes_of(dtype) if len(lanes_of(dtype)) > 1 else ():
+        widened[:, place] = rows[:, place].any(axis=1, keepdims=True)
+    return widened.reshape(-1)
+
+
+def with_lower_bytes(chosen: Array, dtype: DType) -> Array:
+    """Adds the less significant bytes of each lane, which adding 256 stores without changing."""
+    rows = chosen.reshape(-1, dtype.itemsize).copy()
+    for place, _ in lanes_of(dtype):
+        for byte in reversed(range(place.start, place.stop - 1)):
+            rows[:, byte] |= rows[:, byte + 1]
+    return rows.reshape(-1)
+
+
+def whole_records(chosen: Array, size: int) -> Array:
+    """Widens a choice of bytes to the records of this size that they lie in."""
+    return np.repeat(np.logical_or.reduceat(chosen, range(0, len(chosen), size)), size)[
+        : len(chosen)
+    ]
+
+
+def without_padding(array: Array) -> bytes:
+    rows = np.frombuffer(array.tobytes(), np.uint8).reshape(-1, array.itemsize)
+    return b"".join(rows[:, place].tobytes() for place, _ in lanes_of(array.dtype))

@@ -1,0 +1,167 @@
+"""Checks a launch by running it on copies, with different poison in the bytes that must not matter.
+
+Those are the bytes that nothing has written, those that the call promises to overwrite, and the
+margins. A byte that keeps its poison in every run was not written, whatever the data. A result
+that follows the poison was computed from it. Only the first run counts, and only it may print.
+"""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Iterator, Sequence
+from contextlib import nullcontext
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from seamline.backends.base import Function
+from seamline.checking import mistakes
+from seamline.checking.lanes import element_of, with_lower_bytes
+from seamline.checking.ledger import Ledger
+from seamline.checking.mistakes import Argument, Site
+from seamline.checking.muting import muted
+from seamline.checking.stage import Stage
+from seamline.errors import CheckError
+from seamline.kernels import syntax
+from seamline.kernels.signature import Access, Parameter
+from seamline.plan.commands import CommandKind
+from seamline.plan.views import Array, DType
+from seamline.runtime.buffer import Buffer
+from seamline.runtime.device import Device
+
+# The first two are harmless as an index, a divisor or a loop's bound. A kernel meets the later
+# ones only if it took no notice of those.
+_INTEGERS = (1, 2, 0, 127, 64)
+_FLOATS = (1.1, 2.3, -6e4, 6e4, np.nan)
+# Float atomics differ from run to run by themselves. Chance keeps that up with the poison for so
+# many pairs of runs less than once in 2**40.
+_CONFIRMATIONS = 20
+
+
+@functools.lru_cache(maxsize=1024)
+def _poison(turn: int, place: int, dtype: DType) -> Array:
+    """At first it differs between arguments, so that a copy of it is a change."""
+    step = 2 * (place % 32) if turn < 2 else 0
+    return element_of(dtype, lambda lane: (_FLOATS if lane.kind == "f" else _INTEGERS)[turn] + step)
+
+
+class _Run(NamedTuple):
+    before: Array
+    after: Array
+    changed: Array
+
+
+def _argument(parameter: Parameter, buffer: Buffer, access: Access) -> Argument:
+    pointee = parameter.type
+    hides_padding = pointee.lanes == 3 or (pointee.scalar is None and not buffer.dtype.fields)
+    name = f"argument '{parameter.name}'"
+    return Argument(name, buffer, access, parameter.access, pointee.size * hides_padding)
+
+
+class Launch:
+    def __init__(
+        self,
+        site: Site,
+        ledger: Ledger,
+        device: Device,
+        function: Function,
+        operands: Sequence[Any],
+        accesses: Sequence[Access | None],
+    ) -> None:
+        self._device = device
+        self._function = function
+        self._accesses = tuple(accesses)
+        self._unit = function.origin.unit if function.origin else None
+        arguments = {
+            position: _argument(parameter, operands[position], access)
+            for position, parameter in enumerate(function.signature.parameters, 1)
+            if (access := accesses[position]) is not None
+        }
+        self._stage = stage = Stage(site, list(arguments.values()), ledger)
+        self._operands = list(operands)
+        for position, argument in arguments.items():
+            self._operands[position] = stage.stand_in(argument)
+        self._readable = stage.covered_by(lambda each: each.possible.reads)
+        # Where the code provably reads nothing, poison shows even a store of the same value.
+        unread = stage.covered_by(lambda each: each.possible.writes and not each.access.writes)
+        unread &= ~(self._readable | stage.writable)
+        self._blank = stage.unwritten | stage.discarded | unread
+
+    def check_and_commit(self) -> None:
+        stage = self._stage
+        first = self._run(self._poisoned(0, self._blank | ~stage.known))
+        stage.forbid_stray_writes(first.changed)
+        changed = first.changed
+        with muted() if self._turns > 1 and self._may_print() else nullcontext():
+            for turn in range(1, self._turns):
+                other = self._run(self._poisoned(turn, self._blank | stage.outside))
+                stage.forbid_stray_writes(other.changed)
+                if (witnesses := self._following_poison(first, other)).any():
+                    raise self._blame(first, other, witnesses)
+                changed = changed | other.changed
+        written = stage.written_by(changed)
+        stage.require_overwritten(written)
+        stage.commit(first.after, written)
+
+    @functools.cached_property
+    def _turns(self) -> int:
+        if (self._blank & self._readable).any():
+            return len(_INTEGERS)
+        # Code that Seamline cannot read may have state of its own, so it is repeated only at need.
+        return 2 if self._unit or self._blank.any() else 1
+
+    def _may_print(self) -> bool:
+        return self._unit is None or any(
+            isinstance(node, syntax.Builtin) and node.name == "printf"
+            for function in self._unit.functions
+            for node in syntax.walk(function)
+        )
+
+    def _poisoned(self, turn: int, chosen: Array) -> Array:
+        stage = self._stage
+        poison = stage.painted(lambda a: _poison(turn, stage.arguments.index(a), a.buffer.dtype))
+        return np.where(chosen, poison, stage.contents)
+
+    def _run(self, before: Array) -> _Run:
+        self._stage.upload(before)
+        label, kernel = self._stage.site.label, CommandKind.KERNEL
+        self._device._issue(
+            kernel, label, self._function, self._operands, self._accesses, shown_as=kernel
+        )
+        after = self._stage.download()
+        return _Run(before, after, after != before)
+
+    def _following_poison(self, one: _Run, other: _Run) -> Array:
+        """The bytes of the results that differ between two runs, and do so every time."""
+        stage, found = self._stage, self._stage.nothing()
+        changed = one.changed | other.changed
+        for argument, span in stage.spans.items():
+            if argument.access.writes and (differs := one.after[span] != other.after[span]).any():
+                found[span] |= differs & with_lower_bytes(changed[span], argument.buffer.dtype)
+        for run in (one, other, other, one) * (_CONFIRMATIONS // 2):
+            if not found.any():
+                break
+            found &= self._run(run.before).after == run.after
+        return found
+
+    def _blame(self, one: _Run, other: _Run, witnesses: Array) -> CheckError:
+        """Changes the poison in one place at a time."""
+        suspects = list(self._suspects())
+        for place, error in suspects:
+            after = self._run(np.where(place, other.before, one.before)).after
+            if (witnesses & (after != one.after)).any():
+                return error
+        return suspects[0][1]
+
+    def _suspects(self) -> Iterator[tuple[Array, CheckError]]:
+        stage = self._stage
+        readers = [each for each in stage.arguments if each.possible.reads] or stage.arguments
+        for argument in readers:
+            place, span = stage.nothing(), stage.spans[argument]
+            place[span] = stage.unwritten[span] | stage.discarded[span]
+            if place.any():
+                yield place, stage.blame_for_reading(argument)
+        for argument in readers:
+            place, span = stage.nothing(), stage.with_margins(argument)
+            place[span] = (stage.outside[span] | self._blank[span]) & ~self._readable[span]
+            yield place, mistakes.stray_read(stage.site, argument)

@@ -1,0 +1,96 @@
+"""Poison for a seam, which runs only once: values that can be recognised afterwards.
+
+They are drawn anew for each argument, so that no data can be counted on to equal them. A float is a
+signalling NaN, which arithmetic turns into a quiet one with the same payload. A wide integer is
+large. A narrow one is noise, because it takes a run of them to rule chance out.
+"""
+
+from __future__ import annotations
+
+import random
+from collections.abc import Iterator
+
+import numpy as np
+
+from seamline.checking.lanes import element_of, lanes_of, whole_lanes
+from seamline.plan.views import Array, DType
+
+_NOISE = 251  # elements, after which it repeats
+_SHORTEST_RUN = 6  # bytes of noise
+_NEARBY = 1 << 10  # an integer so close to the marker was computed from it
+
+_random = random.Random()  # the program's own generators must not advance
+
+
+def _has_marker(lane: DType) -> bool:
+    return (2 if lane.kind == "f" else 4) <= lane.itemsize <= 8
+
+
+def _bits_of(data: Array, dtype: DType) -> Iterator[tuple[DType, Array]]:
+    """Each lane that can hold a marker, and its bits in every element."""
+    rows = data.reshape(-1, dtype.itemsize)
+    for place, lane in lanes_of(dtype):
+        if _has_marker(lane):
+            yield lane, rows[:, place].copy().view(f"{lane.byteorder}u{lane.itemsize}".strip("|"))
+
+
+def _quiet_bit(lane: DType) -> int:
+    return 1 << (np.finfo(lane).nmant - 1)
+
+
+class Markers:
+    """Those of one buffer. `pattern` has the bytes of some elements, to be repeated."""
+
+    def __init__(self, dtype: DType) -> None:
+        self._dtype = dtype
+        self._is_noise = not any(_has_marker(lane) for _, lane in lanes_of(dtype))
+        self._integer = _random.randrange(1 << 24, 1 << 31)
+        self._payload = _random.randrange(1 << 14, 1 << 22)  # of a float32
+        if self._is_noise:
+            self.pattern: Array = np.frombuffer(_random.randbytes(_NOISE * dtype.itemsize), "u1")
+        else:
+            self.pattern = element_of(dtype, self._lane)
+
+    def _bits(self, lane: DType) -> int:
+        if lane.kind != "f":
+            return self._integer
+        info = np.finfo(lane)
+        # Conversions keep the leading bits of a payload.
+        return ((1 << info.nexp) - 1) << info.nmant | self._payload << info.nmant >> 23
+
+    def _lane(self, lane: DType) -> object:
+        if not _has_marker(lane):
+            return _random.randrange(128)
+        bits = np.array(self._bits(lane), f"u{lane.itemsize}")
+        return bits.view(lane.newbyteorder("=")).astype(lane)
+
+    def intact(self, before: Array, after: Array) -> Array:
+        """The bytes that beyond doubt still hold the pattern which they were given."""
+        dtype = self._dtype
+        same = ~whole_lanes(before != after, dtype)
+        if not self._is_noise:
+            rows = same.reshape(-1, dtype.itemsize)
+            is_blank = rows.all(axis=1, keepdims=True)
+            for place, lane in lanes_of(dtype):
+                rows[:, place] &= is_blank | _has_marker(lane)
+            return same
+        edges = np.flatnonzero(np.diff(same, prepend=False, append=False)).reshape(-1, 2)
+        intact = np.zeros_like(same)
+        for start, stop in edges[edges[:, 1] - edges[:, 0] >= _SHORTEST_RUN]:
+            intact[start:stop] = True
+        return intact
+
+    def show_in(self, data: Array, chosen: Array, dtype: DType) -> bool:
+        """Whether the chosen bytes hold a marker, or something that was computed from one."""
+        elements = data.reshape(-1, dtype.itemsize)[chosen.reshape(-1, dtype.itemsize).all(axis=1)]
+        for lane, bits in _bits_of(elements, dtype):
+            marker = self._bits(lane)
+            if lane.kind == "f":
+                sign = 1 << (8 * lane.itemsize - 1)
+                is_derived = bits | (sign | _quiet_bit(lane)) == marker | sign | _quiet_bit(lane)
+                if lane.itemsize > 2 and is_derived.any():
+                    return True
+            # Hashes and random numbers come near any value, but only now and then.
+            elif np.count_nonzero(bits - (marker - _NEARBY) < 2 * _NEARBY) > len(bits) // 2:
+                return True
+        return False
