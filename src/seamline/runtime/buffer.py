@@ -242,8 +242,13 @@ class Buffer:
         else:
             self._device._issue(CommandKind.WRITE, "write", self._nbytes, [self, host], TRANSFER)
 
-    def read(self, out: Any = None) -> Array:
-        """Returns the contents, in `out` if that is given and in a new array otherwise."""
+    def read(self, out: Any = None, *, timeout: float | None = None) -> Array:
+        """Returns the contents, in `out` if that is given and in a new array otherwise.
+
+        Raises `Timeout` after `timeout` seconds. In a graph, the limit is that of `Work.wait`.
+        """
+        if timeout is not None:
+            require_eager("read with a timeout", "Use graph.submit(...).wait(timeout)")
         recorder = context.recorder
         if out is None:
             out = (np.empty if recorder is None else recorder.fresh_array)(self._shape, self._dtype)
@@ -253,7 +258,7 @@ class Buffer:
                 raise bad_argument("read", "`out` is read-only; pass a writable array")
         if self._nbytes and recorder is None:
             self._touch("read", Access.READ)
-            transfers.read(self, out)
+            transfers.read(self, out, timeout)
             self._device._engine.confirm()
         elif self._nbytes:
             self._device._issue(CommandKind.READ, "read", self._nbytes, [out, self], TRANSFER)

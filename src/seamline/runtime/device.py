@@ -5,13 +5,13 @@ from __future__ import annotations
 import math
 import os
 import threading
-from collections.abc import Iterable, Mapping
-from functools import cached_property
+from collections.abc import Callable, Iterable, Mapping
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 
-from seamline.backends.base import Adapter, Framework, Op
+from seamline.backends.base import Adapter, Framework, Module, Op
 from seamline.errors import CompileError
 from seamline.kernels.loading import load_source
 from seamline.kernels.signature import Access
@@ -190,12 +190,12 @@ class Device:
         if (build := builders.get(str(language).lower())) is None:
             raise bad_argument("compile", f"unknown language {language!r}; use 'opencl' or 'cuda'")
         with progress(f"compiling {os.path.basename(loaded.name)}"):
-            return Program(self, build(loaded))
+            return self._program(loaded.name, partial(build, loaded))
 
     def load(self, file: str | os.PathLike[str] | bytes | bytearray | memoryview) -> Program:
         """Opens what `seamline build` wrote, or PTX, a CUBIN or a fatbin: a path, or its bytes."""
         if isinstance(file, bytes | bytearray | memoryview):
-            return Program(self, self._engine.backend.load(bytes(file), "<bytes>"))
+            return self._load(bytes(file), "<bytes>")
         if not isinstance(file, str | os.PathLike) or "\n" in str(file):
             raise bad_argument("load", f"it takes a path or bytes, not {describe(file)}")
         try:
@@ -203,7 +203,13 @@ class Device:
                 data = opened.read()
         except OSError as error:
             raise CompileError(f"cannot read {file}: {error.strerror}") from None
-        return Program(self, self._engine.backend.load(data, os.fspath(file)))
+        return self._load(data, os.fspath(file))
+
+    def _load(self, data: bytes, name: str) -> Program:
+        return self._program(name, partial(self._engine.backend.load, data, name))
+
+    def _program(self, name: str, build: Callable[[], Module]) -> Program:
+        return Program(self, self._engine.with_room(f"the kernels of {name}", build))
 
     def _issue(
         self,

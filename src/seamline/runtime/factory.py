@@ -35,7 +35,7 @@ class KernelFactory:
         return self._device._engine.backend.traits
 
     def _kept(self, key: Hashable, build: Callable[[], Function]) -> Function:
-        function = self._built.pop(key, None) or build()
+        function = self._built.pop(key, None) or self._device._engine.with_room("a kernel", build)
         self._built[key] = function
         for stale in list(self._built)[:-_KEPT] if len(self._built) > _KEPT else ():
             self._built.pop(stale, None)
