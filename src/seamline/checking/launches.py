@@ -31,7 +31,7 @@ from seamline.runtime.device import Device
 
 # The first two are harmless as an index, a divisor or a loop's bound. A kernel meets the later
 # ones only if it took no notice of those.
-_INTEGERS = (1, 2, 0, 127, 64)
+_INTEGERS = (1, 2, 64, 127, 0)
 _FLOATS = (1.1, 2.3, -6e4, 6e4, np.nan)
 # Float atomics differ from run to run by themselves. Chance keeps that up with the poison for so
 # many pairs of runs less than once in 2**40.

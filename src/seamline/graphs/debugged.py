@@ -16,6 +16,7 @@ from seamline.plan.views import Value, View
 from seamline.replay.call import Call
 from seamline.replay.recording import Recording, Stats
 from seamline.replay.scope import Scope
+from seamline.runtime.deadline import Deadline
 from seamline.runtime.engine import engines
 from seamline.runtime.work import Work
 
@@ -66,7 +67,8 @@ class _Ends(Mark):
         return all(mark.done() for mark in self._marks)
 
     def wait(self, timeout: float | None = None) -> bool:
-        return all(mark.wait(timeout and timeout / len(self._marks)) for mark in self._marks)
+        deadline = Deadline("wait", timeout)
+        return all(mark.wait(deadline.left()) for mark in self._marks)
 
 
 def submitted(call: Call, result: Any) -> Work:
