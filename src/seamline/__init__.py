@@ -10,6 +10,8 @@ import importlib
 import os
 from typing import TYPE_CHECKING
 
+import numpy  # noqa: F401 - its own import is not safe from several threads at once
+
 if TYPE_CHECKING:
     from seamline.backends.base import Framework
     from seamline.collectives.group import ComputeWait, Group
@@ -119,6 +121,4 @@ def __dir__() -> list[str]:
 
 
 if "SEAMLINE_TRACE" in os.environ:
-    # Exit handlers run last to first, and the trace must end while the devices are still open.
-    importlib.import_module("seamline.runtime.engine")
     importlib.import_module("seamline.timeline.trace").trace_if_asked()

@@ -19,7 +19,7 @@ def test_importing_loads_one_module_and_no_name_loads_a_driver():
         from seamline import *
         print(*sys.modules)
     """)
-    heavy = (*DRIVERS, "numpy", "seamline")
+    heavy = (*DRIVERS, "seamline")
     assert [name for name in at_first.split() if name.startswith(heavy)] == ["seamline"]
     assert DRIVERS.isdisjoint(in_the_end.split())
 

@@ -40,7 +40,7 @@ BREAKS = {
     "- sl.Buffer.write(host, *, copy=True)": lambda patch: patch.setitem(
         sl.Buffer.write.__kwdefaults__, "copy", False
     ),
-    "- Event.elapsed(other)": lambda patch: patch.delattr(Event, "elapsed"),
+    "- Event.record()": lambda patch: patch.delattr(Event, "record"),
     "- class sl.Timeout(Error, TimeoutError)": lambda patch: patch.setattr(
         sl, "Timeout", type("Timeout", (sl.Error,), {})
     ),

@@ -21,7 +21,7 @@ from seamline.files import replacing
 
 _RANKS = ("PMI_RANK", "OMPI_COMM_WORLD_RANK", "PMIX_RANK", "SLURM_PROCID")
 _JOBS = ("SLURM_JOB_ID", "SLURM_STEP_ID", "PMIX_NAMESPACE")
-_LONGEST_TAIL = 1 << 16
+_LONGEST_TAIL = _BATCH = 1 << 16  # bytes
 
 
 class TraceFile:
@@ -35,21 +35,25 @@ class TraceFile:
             self._spool = tempfile.TemporaryFile(dir=self._path.parent)  # noqa: SIM115
         except OSError as error:
             raise self._refusal(error) from None
-        self._spool.write(
-            self._line(ph="M", name="process_name", args={"name": f"rank {self.rank}"})
-        )
+        # Not left in the spool's buffer, which a forked child would write a second time.
+        self._batch = self._line(ph="M", name="process_name", args={"name": f"rank {self.rank}"})
 
     def _refusal(self, error: OSError) -> ArgumentError:
         return ArgumentError(f"trace: cannot write {self._path}: {error.strerror}")
 
-    def _line(self, **event: Any) -> bytes:
-        return json.dumps({"pid": self.rank, **event}).encode()
+    def _line(self, **event: Any) -> bytearray:
+        return bytearray(json.dumps({"pid": self.rank, **event}).encode())
 
     def add(self, **event: Any) -> None:
+        self._batch += b",\n" + self._line(**event)
+        if len(self._batch) < _BATCH:
+            return
         try:
-            self._spool.write(b",\n" + self._line(**event))
+            self._spool.write(self._batch)
+            self._spool.flush()
         except OSError as error:  # `close` reports it: here it would break off the user's command
             self._failure = error
+        self._batch.clear()
 
     def _ranks_in(self, file: BinaryIO) -> list[int]:
         """Those of this job that are in the file. Leaves its position before the last line."""
@@ -104,4 +108,4 @@ class TraceFile:
         self._spool.seek(0)
         shutil.copyfileobj(self._spool, file)
         summary = json.dumps({"job": self._job, "ranks": [*ranks, self.rank]})
-        file.write(b"\n]," + summary[1:].encode())
+        file.write(self._batch + b"\n]," + summary[1:].encode())

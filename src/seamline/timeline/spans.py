@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import importlib
 import importlib.util
+import os
 import threading
 import time
 from collections import deque
@@ -23,6 +24,7 @@ if TYPE_CHECKING:
     from seamline.runtime.engine import Engine
 
 _MOST_OUTSTANDING = 512
+_MOST_TRACKS = 1024  # a server may start a thread for each request
 _RECALIBRATION = 5.0  # seconds; clocks drift, and CUDA measures in single precision
 
 
@@ -90,6 +92,8 @@ class Timeline:
         with self._lock:
             if (file := self._file) is None:
                 return
+            if track not in self._tracks and len(self._tracks) >= _MOST_TRACKS:
+                track = "others"
             if track not in self._tracks:
                 self._tracks[track] = len(self._tracks) + 1
                 file.add(ph="M", name="thread_name", tid=self._tracks[track], args={"name": track})
@@ -144,6 +148,14 @@ class Timeline:
 
 current: Timeline | None = None
 _NOTHING = nullcontext()
+
+
+def _stop_in_a_child() -> None:
+    global current
+    current = None
+
+
+os.register_at_fork(after_in_child=_stop_in_a_child)
 
 
 def on_host(name: str, category: str) -> AbstractContextManager[None]:

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-import atexit
 import os
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 
+from seamline.process import at_exit, is_ending_by_ctrl_c
 from seamline.timeline import spans
 from seamline.timeline.file import TraceFile
 
@@ -20,12 +20,16 @@ def trace(path: str | os.PathLike[str]) -> Iterator[None]:
     The end waits for that work. An inner trace takes over from an outer one until it ends.
     """
     outer, timeline = spans.current, spans.Timeline(TraceFile(path))
-    spans.current = timeline
+    spans.current, owner, patience = timeline, os.getpid(), _PATIENCE
     try:
         yield
+    except KeyboardInterrupt:
+        patience = 0
+        raise
     finally:
-        spans.current = outer
-        timeline.close(_PATIENCE)
+        if os.getpid() == owner:  # a forked child leaves the file to its parent
+            spans.current = outer
+            timeline.close(0 if is_ending_by_ctrl_c() else patience)
 
 
 def trace_if_asked() -> None:
@@ -33,4 +37,4 @@ def trace_if_asked() -> None:
     if path := os.environ.pop("SEAMLINE_TRACE", None):
         whole_run = ExitStack()
         whole_run.enter_context(trace(path))
-        atexit.register(whole_run.close)
+        at_exit(whole_run.close)
