@@ -1,4 +1,4 @@
-"""What each pass does, and what it leaves alone. `test_random.py` hunts for wrong results."""
+"""What each pass does, and what it leaves alone. `tests/stress` hunts for wrong results."""
 
 import dataclasses
 
@@ -195,6 +195,18 @@ def test_a_small_loop_runs_in_one_work_group(dev, lib, kernels, monkeypatch, lim
     forcing(Pass.ONE_GROUP, monkeypatch)
     plan = agree(dev, *solver(dev, lib, kernels), numbers=[limit])
     assert kinds(plan) == ["KERNEL"] and "one work-group" in plan.explain()
+
+
+@pytest.mark.parametrize("shift", [-1, 1])
+def test_one_group_keeps_the_meaning_of_an_overlapping_copy(dev, kernels, monkeypatch, shift):
+    forcing(Pass.ONE_GROUP, monkeypatch)
+
+    def step(x):
+        for _ in range(8):
+            kernels.mirrored(x, 64, global_size=64)
+        x[1:63].copy_from(x[1 + shift : 63 + shift])
+
+    assert "one work-group" in agree(dev, step, ramp(64)).explain()
 
 
 def test_a_rehearsal_leaves_no_trace(dev, lib, kernels):

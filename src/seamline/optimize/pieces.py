@@ -19,7 +19,7 @@ from seamline.kernels.serial import NotSerial
 from seamline.kernels.signature import Access
 from seamline.kernels.source import Source
 from seamline.plan.commands import Command, CommandKind, Geometry
-from seamline.plan.views import Value
+from seamline.plan.views import Value, overlap
 
 _TYPES = {"i1": "char", "i2": "short", "i4": "int", "i8": "long", "f4": "float", "f8": "double"}
 _TYPES |= {"u1": "uchar", "u2": "ushort", "u4": "uint", "u8": "ulong", "b1": "uchar"}
@@ -185,6 +185,8 @@ def piece_of(command: Command) -> Piece | str:
     element = _TYPES.get(to.dtype.str[1:])
     if element is None or not all(view.aligned for view in command.views()):
         return "its elements are not plain, aligned numbers"
+    if command.kind is CommandKind.COPY and overlap(to, source):
+        return "it copies between views that overlap"
     if type(source) is bytes:
         source *= to.dtype.itemsize // len(source)
     geometry = Geometry((to.nbytes // to.dtype.itemsize,))
