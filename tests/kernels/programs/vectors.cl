@@ -45,6 +45,17 @@ TEST(swizzles_in_macros) {
     CHECK(THROUGH_POINTER.y == 4 && p->w == 1);
 }
 
+#define NARROWED_LITERAL ((int4)(1, 2, 3, 4)).wx
+typedef struct { int2 pair; } Wrapped;
+
+TEST(parts_of_literals) {
+    int2 swapped = ((int2)(1, opaque(2))).yx, narrowed = ((int3)(1, 2, 3)).zx;
+    int2 in_macro = NARROWED_LITERAL, member = ((Wrapped){swapped}).pair;
+    int2 element = ((int2[]){swapped, narrowed})[1], both = ((Wrapped){swapped}).pair.yx;
+    CHECK(swapped.x == 2 && narrowed.x == 3 && in_macro.x == 4);
+    CHECK(member.x == 2 && element.x == 3 && both.x == 1);
+}
+
 TEST(operators) {
     char4 c = (char4)(1, -2, 100, opaque(0));
     CHECK_ALL((c > (char)0) == (char4)(-1, 0, -1, 0));

@@ -184,9 +184,22 @@ def _is_swizzle(cursor: Cursor, type: dt.Type, child: Cursor, operand: s.Express
     # only to places, and drops their address space, which a swizzle keeps.
     if child.type().canonical().address_space():
         return bool(cursor.type().canonical().address_space())
-    while child.kind == Kind.PARENTHESES:
-        child = child.children()[0]
-    return child.kind != Kind.COMPOUND_LITERAL
+    return not _is_within_literal(child)
+
+
+def _is_within_literal(cursor: Cursor) -> bool:
+    """Whether it is a compound literal, or an unread part of one: a place in no address space."""
+    if cursor.kind in (Kind.COMPOUND_LITERAL, Kind.SUBSCRIPT):
+        return True
+    if cursor.kind not in (Kind.PARENTHESES, Kind.MEMBER, Kind.UNEXPOSED_EXPRESSION):
+        return False
+    whole = cursor.children()[0]
+    is_read = (
+        cursor.kind == Kind.UNEXPOSED_EXPRESSION
+        and cursor.has_extent_of(whole)
+        and cursor.type().canonical().size() == whole.type().canonical().size()
+    )
+    return not is_read and _is_within_literal(whole)
 
 
 def _pointed_to(value: s.Expression) -> s.Expression:
