@@ -4,10 +4,12 @@ BIN := .venv/bin
 # NVIDIA's packages are large, so the demo takes them only where there is a driver for them.
 DEMO_EXTRAS := cpu $(if $(shell command -v nvidia-smi),cuda) $(if $(MATRIX),demo)
 
+STRESS_DRIVERS := $(filter-out $(WITHOUT),simulator pocl-pip pocl-debian pocl-7 intel oclgrind)
+
 # The tests start many interpreters, each of which would compile the package again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo setup test lint
+.PHONY: demo setup test lint stress
 .NOTPARALLEL:
 
 demo: $(DEMO_EXTRAS:%=.venv/.extra-%)
@@ -24,6 +26,10 @@ lint: .venv/.extra-test
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy --strict src
+
+stress: .venv/.extra-test
+	@scripts/provide $(STRESS_DRIVERS)
+	scripts/stress $(STRESS_DRIVERS) $(OPTIONS)
 
 # One stamp for each extra, so that a change to pyproject.toml installs it again.
 .venv/.extra-%: pyproject.toml | $(BIN)/pip

@@ -2,10 +2,8 @@
 
 from pathlib import Path
 
-import programs
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
+from stress import programs
 from support import contents
 
 import seamline as sl
@@ -36,10 +34,9 @@ def test_changing_arguments_while_earlier_calls_are_pending(chosen, monkeypatch)
     assert not choice or len(enqueued) == 60 * int(choice)
 
 
-@settings(max_examples=25)
-@given(programs.programs(), st.lists(programs.calls, min_size=1, max_size=6))
-def test_random_programs(chosen, program, schedule):
-    programs.check(*chosen[:2], program, schedule, fuse=False)
+def test_random_programs(chosen):
+    for seed in range(12):
+        programs.check_seed(chosen[0], seed, fuse=False)
 
 
 def test_an_unknown_choice_is_an_error(opencl, monkeypatch):

@@ -1,35 +1,21 @@
-import os
+"""The short form of `make stress`, without its fused programs, which are in tests/stress."""
 
-import programs
-from hypothesis import Phase, given, settings
-from hypothesis import strategies as st
-
-
-@settings(max_examples=150)
-@given(
-    programs.programs(), st.lists(programs.calls, min_size=1, max_size=6), st.sampled_from([1, 3])
-)
-def test_graphs_leave_the_bytes_that_numpy_does(dev, lib, program, schedule, in_flight):
-    programs.check(dev, lib, program, schedule, in_flight=in_flight, fuse=False)
+import pytest
+import simulator
+from stress import programs
 
 
-@settings(max_examples=80)
-@given(
-    programs.programs_with_seams(),
-    st.lists(programs.calls, min_size=1, max_size=4),
-    st.sampled_from([1, 3]),
-    st.sampled_from(["arena", "driver"]),
-)
-def test_so_do_seams_loops_and_branches(dev, lib, program, schedule, in_flight, memory):
-    programs.check(dev, lib, program, schedule, in_flight=in_flight, memory=memory, fuse=False)
+def test_graphs_leave_the_bytes_that_numpy_does(dev):
+    seeds = range(120 if dev.framework == "cuda" else 40)  # PoCL compiles for each launch size
+    features = set().union(*(programs.check_seed(dev, seed, fuse=False) for seed in seeds))
+    assert features >= {"seams", "loops", "branches", "transfers", "fences", "in flight"}
 
 
-# Each example costs several runs of the driver's compiler.
-@settings(max_examples=int(os.environ.get("FUSION_PROGRAMS", "6")), phases=[Phase.generate])
-@given(
-    programs.programs_with_seams(),
-    st.lists(programs.calls, min_size=1, max_size=2),
-    st.sampled_from(["arena", "driver"]),
-)
-def test_so_does_fusion_among_seams(dev, lib, program, schedule, memory):
-    programs.check(dev, lib, program, schedule, memory=memory)
+def test_a_missing_edge_would_show(simulated):
+    simulator.drop_edge(0)
+    try:
+        with pytest.raises(AssertionError, match="NumPy disagrees"):
+            for seed in range(120):
+                programs.check_seed(simulated, seed, fuse=False)
+    finally:
+        simulator.drop_edge(None)

@@ -11,7 +11,7 @@ from seamline.kernels.translate import MACROS, cuda_symbol, nvrtc_options, to_cu
 
 
 @functools.cache
-def _opencl_queue():
+def _context_and_queue():
     cl = pytest.importorskip("pyopencl")
     for platform in cl.get_platforms():
         for device in platform.get_devices():
@@ -20,21 +20,22 @@ def _opencl_queue():
                 cl.Program(context, "kernel void probe(void) {}").build()
             except cl.Error:
                 continue
-            return cl.CommandQueue(context)
+            return context, cl.CommandQueue(context)
     pytest.skip("no OpenCL device can build a kernel")
 
 
 class OpenCL:
     def __init__(self, text, options=()):
-        self.cl, self.queue = pytest.importorskip("pyopencl"), _opencl_queue()
-        self.program = self.cl.Program(self.queue.context, text).build(["-w", *options])
+        self.cl = pytest.importorskip("pyopencl")
+        self.context, self.queue = _context_and_queue()
+        self.program = self.cl.Program(self.context, text).build(["-w", *options])
 
     def run(self, name, *arguments, size, group=None):
         """Launch a kernel. Arrays among the arguments are copied in, and back out."""
         cl = self.cl
         flags = cl.mem_flags.READ_WRITE | cl.mem_flags.COPY_HOST_PTR
         values = [
-            cl.Buffer(self.queue.context, flags, hostbuf=x) if isinstance(x, np.ndarray) else x
+            cl.Buffer(self.context, flags, hostbuf=x) if isinstance(x, np.ndarray) else x
             for x in arguments
         ]
         cl.Kernel(self.program, name)(self.queue, (size,), group and (group,), *values)

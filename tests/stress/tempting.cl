@@ -206,3 +206,5 @@ kernel void as_unit_float(global uint *y, global const uint *x) {
 }
 
 kernel void count_down(global int *flag) { *flag -= 1; }
+
+kernel void decide(global int *flag, global const uint *x) { *flag = *x % 4; }
