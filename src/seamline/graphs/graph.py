@@ -31,6 +31,7 @@ from seamline.runtime.interop import borrowing, is_foreign
 from seamline.runtime.selection import device_of
 from seamline.runtime.work import Work
 from seamline.symbolic.trees import map_leaves
+from seamline.tracing.limits import within_python_limits
 from seamline.tracing.record import record
 
 _log = logging.getLogger("seamline")
@@ -183,7 +184,7 @@ class Graph(Generic[R]):
                     if plans.cache or instance is None:
                         self._note_recording(debtor, found)
                     # Finalisers are not the function's code, and scanning a growing plan is slow.
-                    with collector_paused():
+                    with collector_paused(), within_python_limits(self._name):
                         found = self._record(plans, instance, args, kwargs, call, found)
         else:
             debtor.debt -= _REPAYMENT

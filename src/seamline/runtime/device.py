@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from seamline.backends.base import Adapter, Framework, Module, Op
-from seamline.errors import CompileError
+from seamline.kernels.limits import MAX_IMAGE_BYTES, read_file
 from seamline.kernels.loading import load_source
 from seamline.kernels.signature import Access
 from seamline.location import bad_argument
@@ -198,12 +198,7 @@ class Device:
             return self._load(bytes(file), "<bytes>")
         if not isinstance(file, str | os.PathLike) or "\n" in str(file):
             raise bad_argument("load", f"it takes a path or bytes, not {describe(file)}")
-        try:
-            with open(file, "rb") as opened:
-                data = opened.read()
-        except OSError as error:
-            raise CompileError(f"cannot read {file}: {error.strerror}") from None
-        return self._load(data, os.fspath(file))
+        return self._load(read_file(file, MAX_IMAGE_BYTES), os.fspath(file))
 
     def _load(self, data: bytes, name: str) -> Program:
         return self._program(name, partial(self._engine.backend.load, data, name))

@@ -38,7 +38,10 @@ def name_of(function: Any) -> str:
 
 
 def holds_buffers(value: Any) -> bool:
-    return Buffer in map(type, leaves(value))
+    try:
+        return Buffer in map(type, leaves(value))
+    except RecursionError:
+        raise bad_argument("a container", "it contains itself, or is nested too deeply") from None
 
 
 def _replaced(value: Any, change: Callable[[Narrowed], Any]) -> Any:

@@ -20,6 +20,7 @@ from seamline.location import cannot_record, here
 from seamline.plan.views import Value
 
 NUMBER_TYPES = (int, float, complex, np.number, np.bool_, np.void)
+MAX_STEPS = 500_000
 
 
 def bits(value: Any) -> tuple[Any, ...]:
@@ -96,6 +97,12 @@ class Trace:
         sources = tuple(map(self._index, operands))
         target = self._known.get((function, sources))
         if target is None:
+            if len(self._steps) >= MAX_STEPS:
+                raise cannot_record(
+                    command or "arithmetic",
+                    f"a graph does at most {MAX_STEPS:,} operations on its number arguments. If "
+                    "its loop is meant to run that long, compute the number before the call",
+                )
             context = f"{command} at {here()}"
             try:
                 value = function(*[self._values[source] for source in sources])
