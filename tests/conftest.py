@@ -29,6 +29,7 @@ def pytest_addoption(parser):
     parser.addoption(
         "--require", default="", help=f"fail unless these devices are tested: {','.join(KINDS)}"
     )
+    parser.addoption("--replays", type=int, default=3000, help="the length of the long runs")
 
 
 def pytest_configure(config):

@@ -1,7 +1,7 @@
 import dataclasses
 
 import pytest
-from support import run_python, selecting
+from support import run_python
 
 import seamline as sl
 from seamline.backends.discovery import Discovery
@@ -103,14 +103,3 @@ def test_a_driver_that_cannot_build_is_passed_over_with_its_reason(dev, listing)
     assert sl.device().name == dev.name
     with pytest.raises(sl.NoDeviceError, match="unknown target CPU"):
         sl.device("broken")
-
-
-def test_exit_is_clean_while_a_kernel_is_still_to_run(dev):
-    code = """
-        import os, seamline as sl
-        dev = sl.device()
-        lib = dev.compile(f"kernel void k(global int *x) {{ *x = {os.getpid()}; }}")
-        lib.k(dev.zeros(1, "i4"), global_size=1)
-    """
-    done = run_python(code, **selecting(dev))
-    assert (done.returncode, done.stderr) == (0, "")

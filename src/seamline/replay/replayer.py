@@ -23,7 +23,7 @@ from seamline.replay.recording import Recording, Stats
 from seamline.replay.rehearsal import best_trial
 from seamline.replay.run import Run
 from seamline.replay.scope import Scope
-from seamline.runtime.engine import Engine, Footprint
+from seamline.runtime.engine import Engine, Footprint, Submission
 from seamline.runtime.work import Work
 from seamline.timeline import spans
 
@@ -231,24 +231,33 @@ class Replayer:
             lane, instance = self._prepare(scope)
             scope.arena = lane.arena
             run, schedule = Run(engine, instance, scope), self.plan.schedule
-            detached, footprint = lane.queue is not engine.main, None
-            if detached or engine.detached:
-                footprint = None if self._is_exclusive else self._footprint(instance.bases)
-                with engine.lock:
-                    engine.order(lane.queue, footprint)
-            self._stats.replays += 1
-            try:
+            if lane.queue is not engine.main:
+                scope.end = self._run_detached(run, instance, scope)
+            else:
+                if engine.detached:
+                    footprint = None if self._is_exclusive else self._footprint(instance.bases)
+                    with engine.lock:
+                        engine.order(lane.queue, footprint)
+                self._stats.replays += 1
                 run.through(schedule)
-            finally:
-                if detached:
-                    scope.end = engine.detach(lane.queue, footprint, (self, scope))
-            if not detached and (mark_end or scope.staging):
-                with engine.lock:
-                    scope.end = lane.queue.mark()
+                if mark_end or scope.staging:
+                    with engine.lock:
+                        scope.end = lane.queue.mark()
             if scope.staging and not schedule.deliveries:
                 scope.staging.end(scope.end)
         engine.pace(self._size)
         return schedule.deliveries, run.marks.get(schedule.delivery_signal)
+
+    def _run_detached(self, run: Run, instance: Instance, scope: Scope) -> Mark:
+        submission = Submission(instance.queue, self._footprint(instance.bases), (self, scope))
+        try:
+            self._engine.detach(submission)
+            self._stats.replays += 1
+            run.through(self.plan.schedule)
+        finally:
+            submission.is_growing = False
+        with self._engine.lock:
+            return submission.mark
 
     def _prepare(self, scope: Scope) -> tuple[Lane, Instance]:
         """Binds an instance to the call, or falls back to what the driver does accept."""

@@ -79,23 +79,27 @@ class Cache(Protocol):
     def shed(self) -> None: ...
 
 
-class _Submission:
+class Submission:
+    """Work on a queue of its own. It is tracked before it starts, so that no error can hide it."""
+
     is_news = True
 
-    def __init__(self, queue: Queue, footprint: Footprint | None, holds: object) -> None:
+    def __init__(self, queue: Queue, footprint: Footprint, holds: object) -> None:
         self.queue = queue
         self.footprint = footprint
+        self.is_growing = True  # while its owner is still queueing it
         self._holds = holds  # keeps its memory from being reused
-        self._mark: Mark | None = None
+        self._end: Mark | None = None
 
     @property
     def mark(self) -> Mark:
-        """Taken when first asked for, so that the work is tracked even if marking fails."""
-        self._mark = self._mark or self.queue.mark()
-        return self._mark
+        if self.is_growing:
+            return self.queue.mark()
+        self._end = self._end or self.queue.mark()
+        return self._end
 
     def is_over(self) -> bool:
-        return self.mark.done()
+        return not self.is_growing and self.mark.done()
 
     def await_host(self, timeout: float | None) -> bool:
         return True
@@ -168,16 +172,14 @@ class Engine:
             with self.lock:
                 self.order(self.main, {})
 
-    def detach(self, queue: Queue, footprint: Footprint | None, holds: object) -> Mark:
-        """Tracks what has just been put on another queue, and returns its end."""
-        submission = _Submission(queue, footprint, holds)
+    def detach(self, submission: Submission) -> None:
+        """Orders it after the work so far. Called without the lock."""
         with self.lock:
+            self.order(submission.queue, submission.footprint)
+            oldest = self.detached[0].mark if len(self.detached) >= _MAX_DETACHED else None
             self.detached.append(submission)
-            end = submission.mark
-            oldest = self.detached[0].mark if len(self.detached) > _MAX_DETACHED else None
         if oldest is not None:
             oldest.wait()
-        return end
 
     def await_host(self, footprint: Footprint | None, deadline: Deadline) -> None:
         """Does within a time limit the waiting that `order` would do without one."""

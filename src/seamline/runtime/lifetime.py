@@ -17,26 +17,31 @@ from seamline.runtime.engine import Engine, engines
 
 _PATIENCE_AT_EXIT = 2  # seconds; nobody can read the results any more
 
-_devices: weakref.WeakSet[Device] = weakref.WeakSet()
+_listed: list[Device] = []
 _orphans: deque[Engine] = deque()
 
 
-def watched(device: Device) -> Device:
-    """Every device passes through here, and clears up after those that were dropped."""
-    _devices.add(device)
-    weakref.finalize(device, _note_orphan, vars(device)).atexit = False
-    for _ in range(len(_orphans)):
-        engine, is_closed = _orphans.popleft(), True
-        with suppress(DeviceError):  # an adopted context may be gone, and all that was in it
-            is_closed = engine.close()
-        if not is_closed:
-            _orphans.append(engine)
+def listed(device: Device) -> Device:
+    """It lives as long as the process, and is opened only when it is used."""
+    _listed.append(device)
     return device
 
 
-def _note_orphan(attributes: dict[str, object]) -> None:
-    if isinstance(engine := attributes.get("_engine"), Engine):
-        _orphans.append(engine)
+def adopted(device: Device) -> Device:
+    """It may be dropped. No finaliser may call a driver, so the next one clears up after it."""
+    for _ in range(len(_orphans)):
+        engine, is_closed = _orphans.popleft(), True
+        with suppress(DeviceError):  # its context may be gone, and with it all that it held
+            is_closed = engine.close()
+        if not is_closed:
+            _orphans.append(engine)
+    weakref.finalize(device, _note_orphan, device._engine).atexit = False
+    return device
+
+
+def _note_orphan(engine: Engine) -> None:
+    engines.discard(engine)  # its queue is the user's, who may now destroy it
+    _orphans.append(engine)
 
 
 def _never_destroy(state: object) -> None:
@@ -46,7 +51,7 @@ def _never_destroy(state: object) -> None:
 
 def _finish() -> None:
     deadline = Deadline("exit", 0 if is_ending_by_ctrl_c() else _PATIENCE_AT_EXIT)
-    for engine in list(engines):
+    for engine in [*engines, *(each for each in _orphans if each.backend.traits.is_cpu)]:
         is_idle = False
         with suppress(Error, KeyboardInterrupt):
             is_idle = all(mark.wait(deadline.left()) for mark in engine.ends())
@@ -72,13 +77,13 @@ class _Inherited:
 
 
 def _disown() -> None:
-    for engine in list(engines):
+    for engine in [*engines, *_orphans]:
         _never_destroy(vars(engine).copy())
         vars(engine).clear()
         engine.__class__ = _Inherited  # type: ignore[assignment]
     engines.clear()
     _orphans.clear()
-    for device in _devices:
+    for device in _listed:
         vars(device)["_engine"] = _Inherited()
 
 

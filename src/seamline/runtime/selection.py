@@ -18,8 +18,8 @@ from seamline.backends.discovery import adopt, adoption, discover
 from seamline.errors import DeviceError, NoDeviceError
 from seamline.location import bad_argument
 from seamline.process import note_driver, require_own_driver
+from seamline.runtime import lifetime
 from seamline.runtime.device import Device
-from seamline.runtime.lifetime import watched
 from seamline.runtime.packing import describe
 from seamline.runtime.program import recently_compiled_on
 
@@ -54,7 +54,10 @@ def _cards() -> list[list[Device]]:
                 cards.append([adapter])
     cards.sort(key=lambda card: not card[0].is_gpu)
     return [
-        [watched(Device(adapter, tuple(each.framework for each in card))) for adapter in card]
+        [
+            lifetime.listed(Device(adapter, tuple(each.framework for each in card)))
+            for adapter in card
+        ]
         for card in cards
     ]
 
@@ -112,7 +115,7 @@ def _adopted(framework: Framework, key: int, foreign: Any) -> Device:
         if (found := _adoptions.get((framework, key))) is None:
             note_driver()
             adapter = adopt(framework, key, foreign)
-            found = _adoptions[framework, key] = watched(Device(adapter, (framework,)))
+            found = _adoptions[framework, key] = lifetime.adopted(Device(adapter, (framework,)))
         return found
 
 

@@ -34,13 +34,13 @@ class CudaMark(Mark):
 
     def __init__(self, context: Context, event: Any, spare: list[Any] | None = None) -> None:
         self._context = context
-        self._spare = spare
         self.event = event
+        self._spare = spare
         self.place: tuple[Trail, int] | None = None
 
     def __del__(self) -> None:
-        if self._spare is not None:
-            self._spare.append(self.event)
+        if (spare := getattr(self, "_spare", None)) is not None:  # Ctrl-C may precede __init__
+            spare.append(self.event)
 
     def done(self) -> bool:
         with self._context:

@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from seamline.backends.base import Body, Site
 from seamline.plan.commands import CommandKind
 
-_MOST_NOTED = 1024
+_WORTH_PRUNING = 16
 _MOST_NAMED = 6
 
 
@@ -35,12 +35,13 @@ class Trail:
 
     def __init__(self) -> None:
         self.queued: dict[Site | Launched, int] = {}
-        self.marks = self.reached = 0
+        self.marks = self.reached = self._kept = 0
         _trails.add(self)
 
     def next_mark(self) -> int:
-        if len(self.queued) > _MOST_NOTED:
+        if len(self.queued) > 2 * self._kept + _WORTH_PRUNING:
             self.queued = dict(self.unfinished())
+            self._kept = len(self.queued)
         self.marks += 1
         return self.marks
 

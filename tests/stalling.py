@@ -1,0 +1,55 @@
+"""Holds a device's work up for as long as a test needs."""
+
+import contextlib
+from unittest import mock
+
+import seamline as sl
+
+
+@contextlib.contextmanager
+def stalled(dev):
+    """Nothing that is queued inside runs until the end."""
+    if dev.framework is sl.Framework.CUDA:
+        from cuda.bindings import driver as cu
+
+        gate = dev.pinned(1, "u4")
+        gate[0] = 0
+
+        def close(stream, _):
+            (status,) = cu.cuStreamWaitValue32(stream.ptr, gate.ctypes.data, 1, 0)
+            assert not status
+
+        def release():
+            gate[0] = 1
+    else:
+        import pyopencl as cl
+
+        gate = cl.UserEvent(dev._engine.backend.context)
+
+        def close(queue, _):
+            cl.enqueue_barrier(queue, wait_for=[gate])
+
+        def release():
+            gate.set_status(cl.command_execution_status.COMPLETE)
+
+    sl.external(close, dev.empty(1, "u1"))
+    try:
+        yield
+    finally:
+        release()
+        dev.synchronize()
+
+
+@contextlib.contextmanager
+def before_waiting(dev, action):
+    """Calls `action` whenever the host is about to wait for work that is not done."""
+    kind = type(dev._engine.ends()[0])
+    wait = kind.wait
+
+    def announced(mark, timeout=None):
+        if not wait(mark, 0.01):
+            action()
+        return wait(mark, timeout)
+
+    with mock.patch.object(kind, "wait", announced):
+        yield
