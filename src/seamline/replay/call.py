@@ -24,6 +24,8 @@ from seamline.symbolic.trees import entries
 # Compared by value. A bool is one of them because `flag is True` could not be traced.
 CONSTANT_TYPES = (type(None), bool, str, bytes, enum.Enum, np.dtype, range, frozenset, PurePath)
 
+_MAX_ITEMS = 1_000_000  # containers that share their parts can spell out any number
+_TOO_MANY = f"its arguments hold more than {_MAX_ITEMS:,} items. Pass data as arrays or buffers"
 
 _memory_of = operator.attrgetter("_storage.memory")
 
@@ -44,7 +46,8 @@ class Call:
                 key.append(tuple(kwargs))
                 self._sort(kwargs.values(), key)
         except RecursionError:
-            raise bad_argument("a graph call", "an argument contains itself") from None
+            problem = "an argument contains itself, or is nested too deeply"
+            raise bad_argument("a graph call", problem) from None
         if len(self.buffers) > 1 and len(set(map(_memory_of, self.buffers))) < len(self.buffers):
             self._key_overlap(buffer_overlaps(self.buffers), key)
         if len(self.arrays) > 1:
@@ -88,6 +91,8 @@ class Call:
                 self.arrays.append(item)
                 key.append((item.shape, item.dtype, item.flags.writeable))
             elif (found := entries(item)) is not None:
+                if len(key) > _MAX_ITEMS:
+                    raise bad_argument("a graph call", _TOO_MANY)
                 key.append((kind, found[0]))
                 self._sort(found[1], key)
                 self.containers.append(item)
