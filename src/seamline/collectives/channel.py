@@ -20,6 +20,7 @@ from seamline.errors import ArgumentError, CollectiveError
 from seamline.kernels.signature import Access
 from seamline.plan.commands import CommandKind
 from seamline.plan.operations import IN_PLACE, Operation
+from seamline.runtime import debugging
 from seamline.runtime.device import Device
 from seamline.runtime.engine import Footprint
 
@@ -68,7 +69,7 @@ class Channel:
         self._engine = engine = device._engine
         self._progress = Progress(comm, timeout)
         self._pending: deque[Pending] = deque()
-        self._checks = os.environ.get("SEAMLINE_CHECK", "0") not in ("", "0")
+        self._checks = debugging.refresh() and debugging.checker is not None
         self._is_closed = False
         self.transport = self._progress.transport = self._device_transport(device, timeout)
         self.captures = False

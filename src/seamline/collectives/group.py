@@ -21,6 +21,7 @@ from seamline.location import bad_argument, here
 from seamline.plan.commands import CommandKind
 from seamline.plan.operations import REDUCTIONS, Operation
 from seamline.process import at_exit, require_own_driver
+from seamline.runtime import debugging
 from seamline.runtime.buffer import Buffer
 from seamline.runtime.context import context
 from seamline.runtime.device import Device
@@ -263,6 +264,8 @@ class Group:
         )
         label = operations[0].name if len(operations) == 1 else "batch"
         if context.recorder is None:
+            if checker := debugging.checker:
+                checker.touch(label, buffers, accesses)
             return channel.start(exchange, [b._address(label) for b in buffers], buffers)
         context.recorder.add(
             self._device, CommandKind.COLLECTIVE, label, exchange, buffers, accesses
