@@ -45,6 +45,8 @@ kernel void set_fields(global Padded *records, global float3 *points) {
     points[i].x = points[i].y = points[i].z = 3;
 }
 
+kernel void unpack(global int *out, Padded record) { out[get_global_id(0)] = record.count; }
+
 kernel void announce(global int *out) {
     if (get_global_id(0) == 0) printf("launched\n");
     out[get_global_id(0)] = 1;

@@ -7,7 +7,7 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
-from checking.findings import reported
+from checking.findings import N, reported
 from support import contents, floats
 
 import seamline as sl
@@ -26,6 +26,7 @@ def closure(x):
     sl.host(lambda: noted.values)  # wrong
 
 
+LOG = np.zeros((3, 4), "f4")
 CASES = {
     "a value was np.float32(1.0) and is now np.float32(2.0)": branch,
     "the target is another buffer": lambda x: x[setting()].fill(0),  # wrong
@@ -35,7 +36,8 @@ CASES = {
     "no longer issued": lambda x: [x.fill(0) for _ in range(3 - setting())],  # wrong
     "in the place of": lambda x: x.fill(0) if setting() == 1 else x.copy_from(x),  # wrong
     "it takes was 1 and is now 2": closure,
-    "an argument is a host array": lambda x: sl.host(len, np.full(2, setting())),  # wrong
+    "an argument is another host array": lambda x: sl.host(len, np.full(2, setting())),  # wrong
+    "the target is another host": lambda x: x.read(out=LOG[setting()]),  # wrong
     "its result was 1 and is now 2": lambda x: {"setting": setting()},
 }
 
@@ -63,6 +65,19 @@ def test_frozen_numbers_in_a_submitted_method(dev, lib, source):
     with reported("graph 'step'", "in add at", "argument 'a' was"):
         model.step.submit(x)
     assert contents(x) == before
+
+
+def test_padding_in_a_struct_is_no_difference(dev, suspects):
+    dtype = np.dtype([("tag", "i1"), ("count", "i4")], align=True)
+
+    @sl.graph
+    def step(x):
+        record = np.frombuffer(bytearray(random.randbytes(8)), dtype)[0]
+        record["tag"], record["count"] = 1, 5
+        suspects.unpack(x, record, global_size=N)
+
+    step(x := dev.empty(N, "i4")), step(x)
+    assert contents(x) == [5] * N
 
 
 def test_what_is_only_made_anew_is_the_same(dev, lib):

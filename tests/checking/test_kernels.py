@@ -8,6 +8,7 @@ from checking.findings import N, reported
 from support import both_ways, contents, ramp
 
 import seamline as sl
+from seamline.cli import main
 
 NATIVE = """
 extern "C" __global__ void add(int *x, int shift) { x[(int)threadIdx.x + shift] += 1; }
@@ -101,6 +102,20 @@ def test_unwritten_indices_and_divisors_do_not_crash(dev, suspects):
         suspects.gather(out, table, dev.empty(N, "i4"), global_size=N)  # wrong
 
 
+def test_a_read_that_leaves_every_number_as_it_was(dev, lib):
+    with reported("add at", "nothing has written"):
+        lib.add(dev.empty(4, "f4"), 0, global_size=4)  # wrong
+
+
+def test_large_inputs(dev, suspects):
+    large, out = dev.empty(1 << 17, "i4"), dev.empty(N, "i4")
+    with reported("'in'", "nothing has written"):
+        suspects.copy(out, large, 0, global_size=N)  # wrong
+    large.write(ramp(large.size, "i4"))
+    suspects.copy(out, large, 1, global_size=N)
+    assert contents(out) == list(range(1, N + 1))
+
+
 def test_an_accumulator_that_was_not_cleared(dev, suspects):
     with reported("'total'", "nothing has written"):
         suspects.tally(dev.empty(1, "i4"), global_size=N)  # wrong
@@ -161,6 +176,16 @@ def test_memory_that_another_library_may_have_written(dev, suspects):
     x, out = dev.empty(N, "i4"), dev.empty(N, "i4")
     suspects.copy(out, dev.asarray(x.native()), 0, global_size=N)
     assert contents(out) == contents(x)
+
+
+def test_a_kernel_from_a_built_file(dev, tmp_path):
+    pytest.importorskip("cuda.bindings")
+    source, built = tmp_path / "set.cl", tmp_path / "set.seamline"
+    source.write_text("kernel void set(global int *x) { x[get_global_id(0) + 1] = 1; }")
+    architecture = "sm_{}{}".format(*dev.compute_capability or (9, 0))
+    assert main(["build", str(source), "-o", str(built), "--arch", architecture]) == 0
+    with reported("set at", "past the end"):
+        dev.load(built).set(dev.zeros(N, "i4"), global_size=N)  # wrong
 
 
 @both_ways

@@ -71,10 +71,13 @@ class _Side:
         shift = self.value(view.shift) if view.shift else 0
         return self._numbers.setdefault(view.slot, len(self._numbers)), view.offset + shift
 
-    def contents(self, view: HostView) -> bytes | None:
-        array = self.scope.array(view)
-        is_blank = view.root in self._blank or array.dtype.hasobject
-        return None if is_blank else without_padding(array)
+    def essence(self, view: HostView) -> object:
+        """What an array holds; or where it is, if it is there to be filled."""
+        array, root = self.scope.array(view), view.root
+        if root not in self._blank and not array.dtype.hasobject:
+            return without_padding(array)
+        is_lasting = root.argument is not None or (root.held is not None and root.held.base is None)
+        return (array.ctypes.data, array.strides) if is_lasting else None
 
 
 class _Comparison:
@@ -134,8 +137,8 @@ class _Comparison:
         elif type(old) is View:
             if self._old.place(old) != self._new.place(new):
                 yield "is another buffer, or another part of it"
-        elif self._old.contents(old) != self._new.contents(new):
-            yield "is a host array with other contents"
+        elif self._old.essence(old) != self._new.essence(new):
+            yield "is another host array, or has other contents"
 
 
 def _recipes(seam: Command) -> list[Any]:

@@ -15,8 +15,8 @@ def _lanes(dtype: DType, at: int) -> Iterator[tuple[slice, DType]]:
     if dtype.fields:
         for field, offset, *_ in dtype.fields.values():
             yield from _lanes(field, at + offset)
-    elif dtype.kind in "biuf" or dtype.itemsize == 1:
-        yield slice(at, at + dtype.itemsize), dtype if dtype.kind in "biuf" else np.dtype("u1")
+    elif dtype.kind in "biuf" and dtype.itemsize <= 8:
+        yield slice(at, at + dtype.itemsize), dtype
     else:
         part = np.dtype(f"f{dtype.itemsize // 2}" if dtype.kind == "c" else "u1")
         part = dtype.base if dtype.subdtype else part
@@ -36,6 +36,13 @@ def element_of(dtype: DType, value_for: Callable[[DType], Any]) -> Array:
     for place, lane in lanes_of(dtype):
         element[place] = np.array([value_for(lane)], lane).view(np.uint8)
     return element
+
+
+def signalling_nan(lane: DType, payload: int) -> Any:
+    """Arithmetic changes it into a quiet one. The payload is a float32's; conversions keep it."""
+    info = np.finfo(lane)
+    bits = ((1 << info.nexp) - 1) << info.nmant | payload << info.nmant >> 23
+    return np.array(bits, f"u{lane.itemsize}").view(lane.newbyteorder("="))
 
 
 def whole_lanes(chosen: Array, dtype: DType) -> Array:

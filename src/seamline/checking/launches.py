@@ -8,7 +8,7 @@ that follows the poison was computed from it. Only the first run counts, and onl
 from __future__ import annotations
 
 import functools
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import nullcontext
 from typing import Any, NamedTuple
 
@@ -16,7 +16,7 @@ import numpy as np
 
 from seamline.backends.base import Function
 from seamline.checking import mistakes
-from seamline.checking.lanes import element_of, with_lower_bytes
+from seamline.checking.lanes import element_of, signalling_nan, with_lower_bytes
 from seamline.checking.ledger import Ledger
 from seamline.checking.mistakes import Argument, Site
 from seamline.checking.muting import muted
@@ -32,17 +32,24 @@ from seamline.runtime.device import Device
 # The first two are harmless as an index, a divisor or a loop's bound. A kernel meets the later
 # ones only if it took no notice of those.
 _INTEGERS = (1, 2, 64, 127, 0)
-_FLOATS = (1.1, 2.3, -6e4, 6e4, np.nan)
+_FLOATS = (1.1, 2.3, -6e4, 6e4)  # and last a NaN
 # Float atomics differ from run to run by themselves. Chance keeps that up with the poison for so
 # many pairs of runs less than once in 2**40.
 _CONFIRMATIONS = 20
+_LARGE = 1 << 18  # bytes
 
 
 @functools.lru_cache(maxsize=1024)
 def _poison(turn: int, place: int, dtype: DType) -> Array:
     """At first it differs between arguments, so that a copy of it is a change."""
     step = 2 * (place % 32) if turn < 2 else 0
-    return element_of(dtype, lambda lane: (_FLOATS if lane.kind == "f" else _INTEGERS)[turn] + step)
+
+    def value_for(lane: DType) -> Any:
+        if lane.kind != "f":
+            return _INTEGERS[turn] + step
+        return _FLOATS[turn] + step if turn < len(_FLOATS) else signalling_nan(lane, 1 << 21)
+
+    return element_of(dtype, value_for)
 
 
 class _Run(NamedTuple):
@@ -56,6 +63,19 @@ def _argument(parameter: Parameter, buffer: Buffer, access: Access) -> Argument:
     hides_padding = pointee.lanes == 3 or (pointee.scalar is None and not buffer.dtype.fields)
     name = f"argument '{parameter.name}'"
     return Argument(name, buffer, access, parameter.access, pointee.size * hides_padding)
+
+
+def _needs_a_copy(argument: Argument, others: Mapping[int, Argument], ledger: Ledger) -> bool:
+    """Large inputs, such as weights, would take most of the time, and can come to no harm."""
+    buffer = argument.buffer
+    return (
+        buffer.nbytes < _LARGE
+        or ledger.unwritten(buffer) is not None
+        or any(
+            (each.possible.writes or each.access.writes) and each.buffer._overlaps(buffer)
+            for each in others.values()
+        )
+    )
 
 
 class Launch:
@@ -77,10 +97,12 @@ class Launch:
             for position, parameter in enumerate(function.signature.parameters, 1)
             if (access := accesses[position]) is not None
         }
-        self._stage = stage = Stage(site, list(arguments.values()), ledger)
+        staged = [each for each in arguments.values() if _needs_a_copy(each, arguments, ledger)]
+        self._stage = stage = Stage(site, staged, ledger)
         self._operands = list(operands)
         for position, argument in arguments.items():
-            self._operands[position] = stage.stand_in(argument)
+            if argument in staged:
+                self._operands[position] = stage.stand_in(argument)
         self._readable = stage.covered_by(lambda each: each.possible.reads)
         # Where the code provably reads nothing, poison shows even a store of the same value.
         unread = stage.covered_by(lambda each: each.possible.writes and not each.access.writes)
@@ -120,7 +142,7 @@ class Launch:
     def _poisoned(self, turn: int, chosen: Array) -> Array:
         stage = self._stage
         poison = stage.painted(lambda a: _poison(turn, stage.arguments.index(a), a.buffer.dtype))
-        return np.where(chosen, poison, stage.contents)
+        return stage.with_poison(poison, chosen)
 
     def _run(self, before: Array) -> _Run:
         self._stage.upload(before)

@@ -1,18 +1,19 @@
 """Poison for a seam, which runs only once: values that can be recognised afterwards.
 
-They are drawn anew for each argument, so that no data can be counted on to equal them. A float is a
-signalling NaN, which arithmetic turns into a quiet one with the same payload. A wide integer is
-large. A narrow one is noise, because it takes a run of them to rule chance out.
+They are drawn anew for each argument, so that no data can be counted on to equal them. A float is
+a NaN with a payload, which arithmetic passes on. A wide integer is large. A narrow one is noise,
+because it takes a run of them to rule chance out.
 """
 
 from __future__ import annotations
 
 import random
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 
-from seamline.checking.lanes import element_of, lanes_of, whole_lanes
+from seamline.checking.lanes import element_of, lanes_of, signalling_nan, whole_lanes
 from seamline.plan.views import Array, DType
 
 _NOISE = 251  # elements, after which it repeats
@@ -23,7 +24,7 @@ _random = random.Random()  # the program's own generators must not advance
 
 
 def _has_marker(lane: DType) -> bool:
-    return (2 if lane.kind == "f" else 4) <= lane.itemsize <= 8
+    return lane.kind == "f" or lane.itemsize >= 4
 
 
 def _bits_of(data: Array, dtype: DType) -> Iterator[tuple[DType, Array]]:
@@ -45,24 +46,16 @@ class Markers:
         self._dtype = dtype
         self._is_noise = not any(_has_marker(lane) for _, lane in lanes_of(dtype))
         self._integer = _random.randrange(1 << 24, 1 << 31)
-        self._payload = _random.randrange(1 << 14, 1 << 22)  # of a float32
+        self._payload = _random.randrange(1 << 14, 1 << 22)
         if self._is_noise:
             self.pattern: Array = np.frombuffer(_random.randbytes(_NOISE * dtype.itemsize), "u1")
         else:
             self.pattern = element_of(dtype, self._lane)
 
-    def _bits(self, lane: DType) -> int:
-        if lane.kind != "f":
-            return self._integer
-        info = np.finfo(lane)
-        # Conversions keep the leading bits of a payload.
-        return ((1 << info.nexp) - 1) << info.nmant | self._payload << info.nmant >> 23
-
-    def _lane(self, lane: DType) -> object:
-        if not _has_marker(lane):
-            return _random.randrange(128)
-        bits = np.array(self._bits(lane), f"u{lane.itemsize}")
-        return bits.view(lane.newbyteorder("=")).astype(lane)
+    def _lane(self, lane: DType) -> Any:
+        if lane.kind == "f":
+            return signalling_nan(lane, self._payload)
+        return self._integer if _has_marker(lane) else _random.randrange(128)
 
     def intact(self, before: Array, after: Array) -> Array:
         """The bytes that beyond doubt still hold the pattern which they were given."""
@@ -84,13 +77,13 @@ class Markers:
         """Whether the chosen bytes hold a marker, or something that was computed from one."""
         elements = data.reshape(-1, dtype.itemsize)[chosen.reshape(-1, dtype.itemsize).all(axis=1)]
         for lane, bits in _bits_of(elements, dtype):
-            marker = self._bits(lane)
             if lane.kind == "f":
+                marker = int(self._lane(lane).view(f"u{lane.itemsize}"))
                 sign = 1 << (8 * lane.itemsize - 1)
                 is_derived = bits | (sign | _quiet_bit(lane)) == marker | sign | _quiet_bit(lane)
                 if lane.itemsize > 2 and is_derived.any():
                     return True
             # Hashes and random numbers come near any value, but only now and then.
-            elif np.count_nonzero(bits - (marker - _NEARBY) < 2 * _NEARBY) > len(bits) // 2:
+            elif np.count_nonzero(bits - (self._integer - _NEARBY) < 2 * _NEARBY) > len(bits) // 2:
                 return True
         return False

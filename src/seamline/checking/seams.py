@@ -62,7 +62,7 @@ class Seam:
         self._markers = {each: Markers(each.buffer.dtype) for each in arguments}
         self._blank = stage.unwritten | stage.discarded
         poison = stage.painted(lambda each: self._markers[each].pattern)
-        self._before = np.where(self._blank | ~stage.known, poison, stage.contents)
+        self._before = stage.with_poison(poison, self._blank | ~stage.known)
         self._seen: CheckError | None = None  # kept, in case the function swallows it
 
     def run_on_host(self) -> None:

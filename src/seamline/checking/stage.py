@@ -76,8 +76,8 @@ class Stage:
         # The same bytes may come a second time, as an argument that is there to be read.
         self.discarded = self.covered_by(lambda each: each.access is Access.OVERWRITE)
         self.discarded &= ~self.covered_by(lambda each: each.access.reads)
-        self.contents = np.empty(self._size, np.uint8)
-        self.known = ~self.outside  # where `contents` holds what the device's memory does
+        self._contents = np.empty(self._size, np.uint8)
+        self.known = ~self.outside  # where the image can hold what the device's memory does
         self._download_originals()
 
     def _lay_out(self) -> int:
@@ -106,7 +106,7 @@ class Stage:
                 parts = [_bytes_of(stretch.first, storage, *ends)]
             for part in parts:
                 span = stretch.span(part._offset, part._offset + part._nbytes)
-                _fetch(part, self.contents[span])
+                _fetch(part, self._contents[span])
                 unwritten = self._ledger.unwritten(part)
                 self.known[span] = True if unwritten is None else ~unwritten
 
@@ -132,6 +132,11 @@ class Stage:
                 skip, nbytes = -margin % len(pattern), span.stop - span.start + 2 * margin
                 tiled = np.tile(pattern, -(-(skip + nbytes) // len(pattern)))
                 image[span.start - margin : span.stop + margin] = tiled[skip : skip + nbytes]
+        return image
+
+    def with_poison(self, poison: Array, chosen: Array) -> Array:
+        image = self._contents.copy()
+        np.copyto(image, poison, where=chosen)
         return image
 
     def stand_in(self, argument: Argument) -> Buffer:

@@ -22,8 +22,8 @@ _READING_METHODS = (
 )
 # With the places of the arguments that they read whole.
 _READING_FUNCTIONS: dict[Any, slice] = {
-    np.copyto: slice(1, 2),
-    **dict.fromkeys([np.concatenate, np.stack, np.copy, np.sort, np.unique, np.save], slice(1)),
+    **dict.fromkeys([np.copyto, np.save], slice(1, 2)),
+    **dict.fromkeys([np.concatenate, np.stack, np.copy, np.sort, np.unique], slice(1)),
     **dict.fromkeys([np.linalg.norm, np.histogram, np.count_nonzero, np.median], slice(1)),
     **dict.fromkeys([np.dot, np.vdot, np.inner, np.outer, np.convolve], slice(2)),
     **dict.fromkeys([np.array_equal, np.allclose, np.linalg.solve], slice(2)),

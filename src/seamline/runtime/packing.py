@@ -17,6 +17,7 @@ from seamline.errors import ArgumentError
 from seamline.kernels.native.untyped import is_untyped
 from seamline.kernels.signature import ValueType
 from seamline.plan.views import DType
+from seamline.runtime import debugging
 from seamline.symbolic.arrays import Placeholder, refuse
 
 Packer: TypeAlias = Callable[[Any], bytes]
@@ -91,6 +92,19 @@ def _lanes_of(dtype: DType) -> set[DType]:
     return {np.dtype(f"f{dtype.itemsize // 2}") if dtype.kind == "c" else dtype.base}
 
 
+def _zero_padded(value: Any) -> bytes:
+    """NumPy leaves padding uninitialised, which would make equal recordings look different."""
+
+    def assign(target: Any, source: Any) -> None:
+        for name in target.dtype.names or ():
+            assign(target[name], source[name])
+        if not target.dtype.names:
+            target[...] = source
+
+    assign(twin := np.zeros(value.shape, value.dtype), value)
+    return twin.tobytes()
+
+
 def _untyped_packer(size: int) -> Packer:
     """A Python number has no width, and 1 and 1.0 differ in their bits, so nothing is converted."""
     names = {1: "int8", 2: "int16", 4: "int32 or np.float32", 8: "int64 or np.float64"}
@@ -123,7 +137,7 @@ def value_packer(wanted: ValueType) -> Packer:
         if isinstance(value, np.generic | np.ndarray) and value.nbytes == wanted.size:
             fits = value.dtype.kind == "V" if lane is None else _lanes_of(value.dtype) == {lane}
             if fits:
-                return value.tobytes()
+                return value.tobytes() if debugging.checker is None else _zero_padded(value)
         is_sequence = isinstance(value, tuple | list | np.ndarray) and np.ndim(value) == 1
         if lane is not None and is_sequence and len(value) == wanted.lanes:
             return b"".join(map(element_packer(lane), value)).ljust(wanted.size, b"\0")
