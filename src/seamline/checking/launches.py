@@ -18,6 +18,7 @@ from seamline.backends.base import Function
 from seamline.checking import mistakes
 from seamline.checking.lanes import element_of, signalling_nan, with_lower_bytes
 from seamline.checking.ledger import Ledger
+from seamline.checking.markers import Markers
 from seamline.checking.mistakes import Argument, Site
 from seamline.checking.muting import muted
 from seamline.checking.stage import Stage
@@ -141,8 +142,13 @@ class Launch:
 
     def _poisoned(self, turn: int, chosen: Array) -> Array:
         stage = self._stage
-        poison = stage.painted(lambda a: _poison(turn, stage.arguments.index(a), a.buffer.dtype))
-        return stage.with_poison(poison, chosen)
+
+        def pattern_for(argument: Argument) -> Array:
+            if self._turns == 1:  # no second run would show a store of the poison's own value
+                return Markers(argument.buffer.dtype).pattern
+            return _poison(turn, stage.arguments.index(argument), argument.buffer.dtype)
+
+        return stage.with_poison(stage.painted(pattern_for), chosen)
 
     def _run(self, before: Array) -> _Run:
         self._stage.upload(before)

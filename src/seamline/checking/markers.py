@@ -1,4 +1,4 @@
-"""Poison for a seam, which runs only once: values that can be recognised afterwards.
+"""Poison for code that runs only once: values that can be recognised afterwards.
 
 They are drawn anew for each argument, so that no data can be counted on to equal them. A float is
 a NaN with a payload, which arithmetic passes on. A wide integer is large. A narrow one is noise,
