@@ -46,6 +46,20 @@ def at_exit(function: Callable[[], object]) -> Callable[[], None]:
     return lambda: atexit.unregister(unless_forked)
 
 
+def last_at_exit(function: Callable[[], object]) -> None:
+    """As `at_exit`, but after all exit handlers, however early they were registered."""
+    owner = os.getpid()
+
+    class Last:
+        def __call__(self) -> None: ...
+
+        def __del__(self) -> None:  # Python drops the handlers once it has run them all
+            if os.getpid() == owner:
+                function()
+
+    atexit.register(Last())
+
+
 def is_ending_by_ctrl_c() -> bool:
     is_interactive = hasattr(sys, "ps1")
     return isinstance(getattr(sys, "last_value", None), KeyboardInterrupt) and not is_interactive

@@ -119,7 +119,9 @@ def test_plans_and_graphs_that_come_and_go(dev, replays):
         x.copy_from(dev.full(1, int(k), "i4"))
 
     step, x = sl.graph(fill), dev.zeros(1, "i4")
-    assert_flat(dev, lambda k: (step(x, k), sl.graph(fill)(x, k)), replays // 20)
+    # Forty plans are more than a graph keeps, so each call records.
+    turns = assert_flat(dev, lambda k: (step(x, k % 40), sl.graph(fill)(x, 0)), replays // 20)
+    assert step.stats.records == turns
 
 
 class Blocked(Exception):

@@ -111,6 +111,12 @@ def test_exit_is_clean_with_work_in_flight(dev):
     done = run(
         dev,
         """
+        import threading
+        def forever():
+            while True:
+                x.write(np.ones(2, "f4"))
+                step(x, 1.0)
+        threading.Thread(target=forever, daemon=True).start()
         works = [fetch.submit(x) for _ in range(9)]
         fresh = dev.compile(f"kernel void k(global float *x) {{ *x = {os.getpid()}; }}")
         fresh.k(dev.zeros(1, "f4"), global_size=1)  # which some drivers compile only now

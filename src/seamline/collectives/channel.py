@@ -76,8 +76,7 @@ class Channel:
         if self.transport is not None:
             # The ranks decide together, once: all capture, or all use seams.
             self.captures = all(self._progress.headers.allgather(self.transport.can_be_captured()))
-            with engine.lock:
-                self._queue = engine.backend.queue()
+            self._queue = engine.queue_for(self)
             engine.retire_with(self, self.transport.release)  # after the graphs that hold it
 
     def _device_transport(self, device: Device, timeout: float) -> Transport | None:

@@ -125,6 +125,7 @@ class Engine:
         self.detached: list[Detached] = []
         self._staging = StagingPool(backend, self.retire)
         self._lanes: list[Queue] = []
+        self._spare_queues: list[Queue] = []
         self._budget = _WINDOW
         self._windows: deque[Mark] = deque()
         engines.add(self)
@@ -156,6 +157,13 @@ class Engine:
         while len(self._lanes) <= index:
             self._lanes.append(self.backend.queue())
         return self._lanes[index]
+
+    def queue_for(self, owner: object) -> Queue:
+        """A queue that is its owner's alone, and then the next one's."""
+        with self.lock:
+            queue = self._spare_queues.pop() if self._spare_queues else self.backend.queue()
+        self.retire_with(owner, lambda: self._spare_queues.append(queue))
+        return queue
 
     def order(self, queue: Queue, footprint: Footprint | None) -> None:
         """Makes `queue` wait for what conflicts with the footprint, or with None, for all."""

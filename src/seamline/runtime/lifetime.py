@@ -10,7 +10,7 @@ from contextlib import suppress
 from typing import NoReturn
 
 from seamline.errors import DeviceError, Error
-from seamline.process import at_exit, forked, is_ending_by_ctrl_c
+from seamline.process import forked, is_ending_by_ctrl_c, last_at_exit
 from seamline.runtime.deadline import Deadline
 from seamline.runtime.device import Device
 from seamline.runtime.engine import Engine, engines
@@ -54,7 +54,9 @@ def _finish() -> None:
     for engine in [*engines, *(each for each in _orphans if each.backend.traits.is_cpu)]:
         is_idle = False
         with suppress(Error, KeyboardInterrupt):
-            is_idle = all(mark.wait(deadline.left()) for mark in engine.ends())
+            # Never released: a daemon thread that is inside a driver when Python ends aborts it.
+            if engine.lock.acquire(timeout=_PATIENCE_AT_EXIT):
+                is_idle = all(mark.wait(deadline.left()) for mark in engine.ends())
         if not is_idle:
             _never_destroy(engine)
             if engine.backend.traits.is_cpu:
@@ -87,5 +89,5 @@ def _disown() -> None:
         vars(device)["_engine"] = _Inherited()
 
 
-at_exit(_finish)
+last_at_exit(_finish)
 os.register_at_fork(after_in_child=_disown)

@@ -7,6 +7,7 @@ blocking call to a helper thread, and sleep on a Python lock, which signals do i
 from __future__ import annotations
 
 import ctypes
+import math
 import os
 import queue
 import threading
@@ -75,9 +76,9 @@ class OpenClMark(Mark):
 
     def _sleep(self) -> bool:
         try:
-            waiter = _idle.pop()
-        except IndexError:
-            waiter = _Waiter()
+            waiter = _idle.pop() if _idle else _Waiter()
+        except (IndexError, RuntimeError):  # another thread took it, or Python starts no more
+            return self._poll(math.inf)
         waiter.requests.put(self.event)
         try:
             waiter.finished.acquire()
