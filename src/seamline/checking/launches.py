@@ -109,29 +109,33 @@ class Launch:
         unread = stage.covered_by(lambda each: each.possible.writes and not each.access.writes)
         unread &= ~(self._readable | stage.writable)
         self._blank = stage.unwritten | stage.discarded | unread
+        # Code that Seamline cannot read may have state of its own, so it is repeated only at need.
+        self._runs_once = self._unit is None and not self._blank.any()
 
     def check_and_commit(self) -> None:
         stage = self._stage
         first = self._run(self._poisoned(0, self._blank | ~stage.known))
         stage.forbid_stray_writes(first.changed)
-        changed = first.changed
-        with muted() if self._turns > 1 and self._may_print() else nullcontext():
-            for turn in range(1, self._turns):
-                other = self._run(self._poisoned(turn, self._blank | stage.outside))
-                stage.forbid_stray_writes(other.changed)
-                if (witnesses := self._following_poison(first, other)).any():
-                    raise self._blame(first, other, witnesses)
-                changed = changed | other.changed
-        written = stage.written_by(changed)
+        written = stage.written_by(first.changed)
+        if not self._runs_once:
+            with muted() if self._may_print() else nullcontext():
+                written = self._vary_poison(first, written)
         stage.require_overwritten(written)
         stage.commit(first.after, written)
 
-    @functools.cached_property
-    def _turns(self) -> int:
-        if (self._blank & self._readable).any():
-            return len(_INTEGERS)
-        # Code that Seamline cannot read may have state of its own, so it is repeated only at need.
-        return 2 if self._unit or self._blank.any() else 1
+    def _vary_poison(self, first: _Run, written: Array) -> Array:
+        """Returns the bytes that any run has written."""
+        stage = self._stage
+        for turn in range(1, len(_INTEGERS)):
+            other = self._run(self._poisoned(turn, self._blank | stage.outside))
+            stage.forbid_stray_writes(other.changed)
+            if (witnesses := self._following_poison(first, other)).any():
+                raise self._blame(first, other, witnesses)
+            written = written | stage.written_by(other.changed)
+            # The winner of a race may equal a small poison twice, but hardly five times.
+            if not (self._blank & (self._readable | (stage.writable & ~written))).any():
+                break
+        return written
 
     def _may_print(self) -> bool:
         return self._unit is None or any(
@@ -144,7 +148,7 @@ class Launch:
         stage = self._stage
 
         def pattern_for(argument: Argument) -> Array:
-            if self._turns == 1:  # no second run would show a store of the poison's own value
+            if self._runs_once:  # no second run would show a store of the poison's own value
                 return Markers(argument.buffer.dtype).pattern
             return _poison(turn, stage.arguments.index(argument), argument.buffer.dtype)
 
