@@ -53,17 +53,18 @@ def random_source(seed):
     has_barriers = generator.random() < 0.4
     lines, kernels = [Path(__file__).with_name("prelude.cl").read_text()], []
     for number in range(KERNELS):
-        author = _Author(generator, has_barriers and generator.random() < 0.5)
-        kernels.append(Kernel(f"k{number}", GROUP if author.uses_groups else None))
+        uses_groups = generator.random() < (0.5 if has_barriers else 0.1)
+        kernels.append(Kernel(f"k{number}", GROUP if uses_groups else None))
+        author = _Author(generator, uses_groups, has_barriers and uses_groups)
         lines += author.kernel(kernels[-1].name)
     return "\n".join(lines), kernels
 
 
 class _Author(Expressions):
-    def __init__(self, generator, has_barriers):
+    def __init__(self, generator, uses_groups, has_barriers):
         super().__init__(generator)
         self.has_barriers = has_barriers
-        self.uses_groups = has_barriers or self.chance(0.1)
+        self.uses_groups = uses_groups
         self.numbers = itertools.count()
         self.unused_names = generator.sample(AWKWARD_NAMES, 4)
         self.targets = []  # the integers that may be assigned
@@ -114,10 +115,12 @@ class _Author(Expressions):
 
     def statements(self, count, depth):
         """In a scope of their own, whose variables all go into `h` at its end."""
-        kinds = [self.scalar, self.record, self.array, self.new_vector, self.pointer]
+        kinds = [self.scalar, self.new_vector, self.pointer]
         kinds += [self.assignment, self.effects, self.change_vector, self.jump] * 2
-        kinds += [self.exchange] * 6 * self.in_step
-        blocks = [self.branch, self.loop, self.loop, self.switch, self.skip, self.shadow]
+        # A goto, or braces that initialise what outlives a barrier, would rule out one-group.
+        kinds += [self.exchange] * 6 if self.in_step else [self.record, self.array]
+        blocks = [self.branch, self.loop, self.loop, self.switch, self.shadow]
+        blocks += [self.skip] * (not self.uses_groups)
         blocks += [self.group_loop, self.group_branch] * 4 * self.in_step
         with self.scope():
             outer, lines = {*self.targets, *self.vectors}, []
@@ -199,10 +202,11 @@ class _Author(Expressions):
             f"SWAP({count}, h)",
         ]
         return [
-            f"uchar {count} = {self.integer(1)};",
+            f"{{ uchar {count} = {self.integer(1)};",
             f"uint2 {cells}[2] = {{(uint2)(1, 2), (uint2)(h)}};",
             f"{self.choice(forms)};",
             f"h = h * 5 + {count} + {cells}[0].x * 3 + {cells}[0].y + {cells}[1].x * {cells}[1].y;",
+            "}",
         ]
 
     def change_vector(self):
@@ -222,7 +226,7 @@ class _Author(Expressions):
         return f"({self.integer(2)} & 3) {self.choice(COMPARISONS)} (h & 3)"
 
     def jump(self):
-        return [f"if ({self.condition()}) {self.choice(self.exits)}"] if self.exits else []
+        return [f"if ({self.condition()}) {self.choice(self.exits or ['h++;'])}"]
 
     def branch(self, depth):
         otherwise = self.block("else", depth) if self.chance(0.5) else []
@@ -261,10 +265,10 @@ class _Author(Expressions):
     # Work-groups
 
     def exchange(self):
-        lane = f"(get_local_id(0) + {self.integer(1)})"
+        lane = f"(get_local_id(0) + {self.integer(0)})"
         wait = "barrier(CLK_LOCAL_MEM_FENCE);"
         if self.chance(0.5):
-            return [f"h += exchange(tile, {self.integer(2)}, {lane});"]
+            return [f"h += exchange(tile, {self.integer(0)}, {lane});"]
         return [wait, "tile[get_local_id(0)] = h;", wait, f"h = h * 3 + tile[{lane} % {GROUP}];"]
 
     def group_loop(self, depth):
