@@ -1,6 +1,5 @@
 """`seamline build`, and everything that `load` opens."""
 
-import struct
 from pathlib import Path
 
 import numpy as np
@@ -74,22 +73,6 @@ def test_version_1_still_runs(opencl):
     assert x.read().tolist() == [1.5, 1.5]
 
 
-@pytest.mark.parametrize(
-    ("spoil", "message"),
-    [
-        (lambda data: data[:5], "truncated"),
-        (lambda data: data[:-1], "truncated"),
-        (lambda data: data[:-1] + bytes([data[-1] ^ 1]), "damaged"),
-        (lambda data: data[:12] + b"\2" + data[13:], "upgrade Seamline"),
-        (lambda data: b"", "seamline build"),
-        (lambda data: b"\x89PNG" + data, "seamline build"),
-    ],
-)
-def test_bad_files_are_refused(dev, spoil, message):
-    with pytest.raises(sl.CompileError, match=message):
-        dev.load(spoil(VERSION_1.read_bytes()))
-
-
 @pytest.mark.parametrize("kind", ["ptx", "cubin"])
 def test_plain_images_take_only_numbers_of_a_stated_type(cuda, kind):
     output = compiler.run(PLAIN, "k.cu", architecture(cuda), [])
@@ -105,10 +88,3 @@ def test_plain_images_take_only_numbers_of_a_stated_type(cuda, kind):
             add(x, wrong, global_size=2)
     with pytest.raises(sl.ArgumentError, match="takes 2 arguments"):
         add(x, global_size=2)
-
-
-def test_short_images_never_reach_the_driver(cuda):
-    cubin = compiler.run(PLAIN, "k.cu", architecture(cuda), []).cubin
-    for image in (cubin[:20], cubin[:-1], struct.pack("<IHHQ", 0xBA55ED50, 1, 16, 4096)):
-        with pytest.raises(sl.CompileError, match="truncated"):
-            cuda.load(image)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import struct
 from collections.abc import Iterator
 from typing import Any
@@ -15,8 +16,11 @@ from seamline.kernels.native.symbols import kernel_names
 
 _ELF, _FATBIN = b"\x7fELF", b"\x50\xed\x55\xba"
 _ELF_HEADER = struct.Struct("<18xH12xQQ6xHHHH2x")
+_ELF_SECTION = struct.Struct("<4xI16xQQ")
+_SECTIONS_WITH_BYTES = (1, 2, 3)  # code and data, symbols, strings
 _FATBIN_HEADER = struct.Struct("<6xHQ")
 _CUDA_MACHINE = 190
+_PTX_PROSE = re.compile(rb'//[^\n]*|/\*.*?\*/|"[^"\n]*"', re.DOTALL)
 
 _REFUSALS = {
     Status.CUDA_ERROR_NO_BINARY_FOR_GPU: "it was built for another architecture",
@@ -31,7 +35,7 @@ def check(image: bytes, name: str) -> None:
     """The driver takes an image without its length, and would read past the end of a short one."""
     try:
         size = _declared_size(image)
-    except struct.error:
+    except (struct.error, OverflowError):
         size = len(image) + 1
     if size is None:
         raise CompileError(
@@ -39,19 +43,36 @@ def check(image: bytes, name: str) -> None:
             "for source code, use compile"
         )
     if size > len(image):
-        raise CompileError(f"{name} is truncated; copy or build it again")
+        raise CompileError(f"{name} is truncated or damaged; copy or build it again")
 
 
 def _declared_size(image: bytes) -> int | None:
     if image.startswith(_FATBIN):
         return int(sum(_FATBIN_HEADER.unpack_from(image)))
     if image.startswith(_ELF):
-        machine, segments_at, sections_at, *tables = _ELF_HEADER.unpack_from(image)
-        segment_size, segments, section_size, sections = tables
-        end = max(segments_at + segment_size * segments, sections_at + section_size * sections)
-        return int(end) if machine == _CUDA_MACHINE else None
-    is_ptx = b".version" in image and b".target" in image and b"\0" not in image.rstrip(b"\0")
-    return len(image) if is_ptx else None
+        return _cubin_size(image)
+    if b".version" in image and b".target" in image and b"\0" not in image.rstrip(b"\0"):
+        return len(image) + _ends_too_soon(image)
+    return None
+
+
+def _cubin_size(image: bytes) -> int | None:
+    machine, segments_at, sections_at, *tables = _ELF_HEADER.unpack_from(image)
+    if machine != _CUDA_MACHINE:
+        return None
+    segment_size, segments, section_size, sections = tables
+    ends = [segments_at + segment_size * segments, sections_at + section_size * sections]
+    for index in range(sections):
+        kind, offset, size = _ELF_SECTION.unpack_from(image, sections_at + index * section_size)
+        ends += [offset + size] if kind in _SECTIONS_WITH_BYTES else []
+    return int(max(ends))
+
+
+def _ends_too_soon(ptx: bytes) -> bool:
+    """PTX states no length, so a cut just between two kernels cannot be told."""
+    code = _PTX_PROSE.sub(b"", ptx)
+    _, entry, last_kernel = code.rpartition(b".entry")
+    return not entry or b"}" not in last_kernel or code.count(b"{") != code.count(b"}")
 
 
 def load(image: bytes, name: str, architecture: str, built_for: str | None) -> Any:
