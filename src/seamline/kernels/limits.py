@@ -10,8 +10,20 @@ from seamline.files import TooLarge, read_at_most
 MAX_SOURCE_BYTES = 64 << 20  # with its headers
 MAX_INCLUDE_DEPTH = 200  # clang's own
 MAX_EXPANSION = 4_000_000  # tokens that come from macros, or from reading a header again
-MAX_NESTING = 5_000  # levels; the compilers overflow a stack of 8 MiB at 7,000 to 20,000
+MAX_NESTING = 5_000  # levels: each operator of a chain, and each `else if`, is one
+BRACKET = 4  # the levels that a bracket, a cast or a prefix counts for: it takes that much stack
 MAX_IMAGE_BYTES = 1 << 30
+
+
+class Excess(Exception):
+    """A limit is passed. Whoever knows the line makes a `CompileError` of it."""
+
+
+def too_deep() -> Excess:
+    return Excess(
+        f"this is nested too deeply: the limit is a chain of {MAX_NESTING:,} operators or "
+        f"branches, or {MAX_NESTING // BRACKET:,} brackets. Split it into several statements"
+    )
 
 
 def too_large(name: str, limit: int) -> CompileError:

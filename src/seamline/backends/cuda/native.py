@@ -14,12 +14,14 @@ from seamline.kernels.binary import Binary, Entry
 from seamline.kernels.native import probe, symbols
 from seamline.kernels.native.includes import Snapshot
 from seamline.kernels.native.outline import outline
+from seamline.kernels.screening import screen
 
 _PTX_ENTRY = re.compile(r"^(?:\.\w+ )*\.entry ([\w$]+)", re.MULTILINE)
 
 
 def build(snapshot: Snapshot, architecture: str, instances: Sequence[str] = ()) -> Binary:
     """`instances` name the templates to instantiate, such as `scale<float>`."""
+    screen(snapshot)
     output = _compile(snapshot, snapshot.text, architecture, instances)
     if not output.cubin:
         raise CompileError(f"the options {snapshot.source.options} leave NVRTC with no CUBIN")

@@ -8,6 +8,8 @@ from importlib import resources
 
 from seamline.kernels.frontend.lexer import Token, tokenize
 from seamline.kernels.frontend.libclang import Position, TranslationUnit
+from seamline.kernels.native.includes import take_snapshot
+from seamline.kernels.screening import screen
 from seamline.kernels.source import Source
 
 _HEADER = os.path.abspath("/<seamline>/opencl.h")  # exists only in memory
@@ -33,6 +35,7 @@ class ParsedSource:
     """A source's translation unit, with the text and tokens of the user's files."""
 
     def __init__(self, source: Source, macros: tuple[tuple[str, str], ...]) -> None:
+        screen(take_snapshot(source))
         self.source = source
         self.main = source.name
         files = {self.main: encode(source.text), _HEADER: _header()}

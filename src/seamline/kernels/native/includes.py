@@ -1,4 +1,4 @@
-"""Reads a CUDA C++ source's own headers into memory.
+"""Reads a source's own headers into memory.
 
 NVRTC neither lists the files that it opens nor accepts a byte-order mark. So every `#include` is
 followed here, in skipped branches too, and pointed at a clean copy under its absolute path. The
@@ -11,9 +11,9 @@ import codecs
 import os
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from pathlib import Path
 
 from seamline.errors import CompileError
+from seamline.kernels import limits
 from seamline.kernels.frontend.lexer import tokenize
 from seamline.kernels.source import Source
 
@@ -28,11 +28,14 @@ class Snapshot:
     foreign: list[str] = field(default_factory=list)  # as spelled: CUDA's own, or missing
     complete: bool = True  # False if the compiler may open other files of the user's
 
+    def size(self) -> int:
+        return len(self.source.text) + sum(map(len, self.headers.values()))
+
 
 def take_snapshot(source: Source) -> Snapshot:
     snapshot = Snapshot(source, complete=not any("include" in flag for flag in source.options))
     text = source.text.encode(errors="surrogatepass")
-    snapshot.text = _redirected(snapshot, text, os.path.abspath(source.name))
+    snapshot.text = _redirected(snapshot, text, os.path.abspath(source.name), depth=0)
     return snapshot
 
 
@@ -44,7 +47,7 @@ def _operands(text: bytes) -> Iterator[int]:
             yield token.offset + 1 + words[1].offset
 
 
-def _redirected(snapshot: Snapshot, text: bytes, path: str) -> bytes:
+def _redirected(snapshot: Snapshot, text: bytes, path: str, depth: int) -> bytes:
     if any(word in text for word in _UNFOLLOWED):
         snapshot.complete = False
     pieces, copied = [], 0
@@ -54,16 +57,20 @@ def _redirected(snapshot: Snapshot, text: bytes, path: str) -> bytes:
             snapshot.complete = False
             continue
         nearby = [os.path.dirname(path)] if closer == b'"' else []
-        if header := _follow(snapshot, os.fsdecode(text[start + 1 : end]), nearby):
+        if header := _follow(snapshot, os.fsdecode(text[start + 1 : end]), nearby, depth + 1):
             pieces += [text[copied:start], b'"', os.fsencode(header), b'"']
             copied = end + 1
     return b"".join([*pieces, text[copied:]])
 
 
-def _follow(snapshot: Snapshot, spelling: str, nearby: list[str]) -> str | None:
+def _can_be_included(path: str) -> bool:
+    return os.path.exists(path) and not os.path.isdir(path)
+
+
+def _follow(snapshot: Snapshot, spelling: str, nearby: list[str], depth: int) -> str | None:
     """Adds a header and those that it includes. Returns its name in the snapshot."""
     places = (os.path.join(each, spelling) for each in (*nearby, *snapshot.source.include_dirs))
-    if (found := next(filter(os.path.isfile, places), None)) is None:
+    if (found := next(filter(_can_be_included, places), None)) is None:
         snapshot.foreign.append(spelling)
         return None
     path = os.path.join(os.path.realpath(os.path.dirname(found)), os.path.basename(found))
@@ -71,11 +78,16 @@ def _follow(snapshot: Snapshot, spelling: str, nearby: list[str]) -> str | None:
         snapshot.complete = False
         return None
     if path not in snapshot.headers:
-        try:
-            data = Path(path).read_bytes()
-        except OSError as error:
-            raise CompileError(f"cannot read {path}: {error.strerror}") from None
+        if not os.path.isfile(path):  # a pipe or a device, which may never end
+            raise CompileError(f"cannot include {path}: it is not a regular file")
+        if depth > limits.MAX_INCLUDE_DEPTH:
+            problem = f"includes may nest at most {limits.MAX_INCLUDE_DEPTH} deep"
+            raise CompileError(f"cannot include {path}: {problem}")
+        data = limits.read_file(path, limits.MAX_SOURCE_BYTES)
+        if snapshot.size() + len(data) > limits.MAX_SOURCE_BYTES:
+            name = f"{snapshot.source.name}, with its headers,"
+            raise limits.too_large(name, limits.MAX_SOURCE_BYTES)
         text = data.removeprefix(codecs.BOM_UTF8).replace(b"\r\n", b"\n").replace(b"\r", b"\n")
         snapshot.headers[path] = text  # ends a cycle
-        snapshot.headers[path] = _redirected(snapshot, text, path)
+        snapshot.headers[path] = _redirected(snapshot, text, path, depth)
     return path

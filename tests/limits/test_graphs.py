@@ -1,0 +1,54 @@
+"""Past a recording's limits comes a refusal, and the device goes on working."""
+
+import os
+import re
+
+import pytest
+from limits.capped import outcomes
+from support import first_usable, selecting
+
+TOO_MANY = r"CaptureError: \w+ at .*runaway_graphs.py:\d+: a graph holds at most 1,000 commands"
+RECURSION = r"CaptureError: graph '.*', called at .*py:\d+: .* calls itself"
+IN_ITSELF = r"ArgumentError: .*runaway_graphs.py:\d+: .* contains itself, or is nested too deeply"
+
+EXPECTED = {
+    "endless launches": TOO_MANY,
+    "endless seams": TOO_MANY,
+    "endless branches": TOO_MANY,
+    "endless loop in a body": TOO_MANY,
+    "endless allocation": "CaptureError: .* at most 1,000 buffers",
+    "endless arithmetic": "CaptureError: .* at most 1,000 operations",
+    "endless new arrays": "CaptureError: .* at most 64 MiB of arrays",
+    "endless large reads": "CaptureError: .* ran out of memory",
+    "calls itself": RECURSION,
+    "calls itself as a child": RECURSION,
+    "bodies too deep": "CaptureError: cond .* at most 32 deep",
+    "argument in itself": IN_ITSELF,
+    "argument too deep": IN_ITSELF,
+    "argument too deep to record": RECURSION,
+    "argument that shares its parts": "ArgumentError: .* more than 1,000,000 items",
+    "global too deep": f"{RECURSION}|{IN_ITSELF}",
+    "result in itself": f"{RECURSION}|{IN_ITSELF}",
+    "seam's argument in itself": IN_ITSELF,
+    "eager seam's argument in itself": IN_ITSELF,
+    "most commands": r"1000\.0$",
+    "deepest bodies": r"1\.0$",
+    "deep argument": r"1\.0$",
+    "one array many times": r"0\.0$",
+}
+
+
+def run_on(framework, *arguments):
+    environment = os.environ | selecting(first_usable(framework))
+    return outcomes("runaway_graphs.py", *arguments, env=environment)
+
+
+@pytest.mark.parametrize("framework", ["opencl", "cuda"])
+def test_each_limit_is_explained_and_can_be_reached(framework):
+    found = run_on(framework)
+    assert found.keys() == EXPECTED.keys()
+    assert {case: text for case, text in found.items() if not re.match(EXPECTED[case], text)} == {}
+
+
+def test_an_endless_loop_meets_the_real_limit_within_the_caps():
+    assert "at most 250,000 commands" in run_on("opencl", "full")["endless commands"]

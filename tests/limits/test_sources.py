@@ -1,0 +1,70 @@
+"""A source past the limits is refused before a compiler can crash on it."""
+
+import os
+import re
+from pathlib import Path
+
+import pytest
+from limits.capped import outcomes
+from support import first_usable, selecting
+
+from seamline.kernels import cache, limits
+from seamline.kernels.native.includes import take_snapshot
+from seamline.kernels.screening import screen
+from seamline.kernels.source import Source
+from seamline.replay import call
+from seamline.symbolic import numbers
+from seamline.tracing import limits as graph_limits
+
+REFUSALS = {
+    "larger than the limit of 64 MiB": (
+        *("long text", "large file", "endless file", "large header", "source and header together"),
+    ),
+    "not a regular file": ("endless header", "header that is a pipe"),
+    "includes may nest at most 200 deep": ("headers too deep",),
+    r"twice\.h": ("header in itself",),
+    r":\d+: error: macros and repeated headers expand to more than 4,000,000 tokens": (
+        *("headers that double", "macros that double", "macros that double nothing"),
+        *("macros in a header", "macros from defines", "arguments that double", "pasted name"),
+    ),
+    r"<source>:3: error: this is nested too deeply": (
+        *("deep macro calls", "long sum", "prefixes", "casts", "brackets", "blocks", "else if"),
+        "conditionals",
+    ),
+    r"<source>:19: error: this is nested too deeply": ("long sum from macros",),
+}
+
+
+@pytest.mark.parametrize("language", ["opencl", "cuda"])
+def test_each_limit_is_explained_and_can_be_reached(language, tmp_path):
+    environment = os.environ | selecting(first_usable(language))
+    found = outcomes("runaway_sources.py", language, env=environment, cwd=tmp_path)
+    assert found.pop("just within") == str(4901 + 1 + 16 + 3)
+    for message, cases in REFUSALS.items():
+        for case in cases:
+            assert re.match(f"(?s)CompileError: .*{message}", found.pop(case)), case
+    assert not found
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "constant float table[] = {" + "-1.5f * 2, " * 6000 + "};",
+        "if (x) { y = (float)-x; } else { y += 1; }\n" * 6000,
+        "switch (x) {" + "case 1: y = x ? 2 : 3; break;" * 6000 + "}",
+        "y = " + "-2 * a[i + 1] / b + " * 4000 + "1;",
+        "y = " + "a != 1 && " * 4000 + "1;",
+        "#define y y + 1\n#define f(a) g(a)\n#define g(a) f(a) f\nf(y)(y) f() f(",
+    ],
+    ids=["table", "statements", "cases", "polynomial", "conjunction", "macros in themselves"],
+)
+def test_what_is_long_but_shallow_passes(text):
+    screen(take_snapshot(Source(text)))
+
+
+def test_the_manual_states_the_limits():
+    page = (Path(__file__).resolve().parents[2] / "docs/limits.md").read_text()
+    modules = (cache, limits, graph_limits, numbers, call)
+    values = [v for module in modules for name, v in vars(module).items() if "MAX_" in name]
+    stated = [f"{value >> 20:,} MiB" if value % 2**20 == 0 else f"{value:,}" for value in values]
+    assert [text for text in stated if f"| {text}" not in page] == []
