@@ -42,20 +42,6 @@ def test_rewriting_shares_what_it_leaves_alone():
     assert changed.kernels[0].body.statements[1] is unit.kernels[0].body.statements[1]
 
 
-def test_prefixes_let_programs_with_the_same_names_share_a_text():
-    text = """
-        struct box {{ int x; }};
-        constant struct box amount = {{{}}};
-        int get(void) {{ return amount.x; }}
-        kernel void k(global int *p) {{ int a_get = 1; *p += get() * a_get; }}
-    """
-    both = to_opencl(unit_of(text.format(1)), "a_") + to_opencl(unit_of(text.format(10)), "b_")
-    program, total = OpenCL(both), np.zeros(1, np.int32)
-    program.run("a_k", total, size=1)
-    program.run("b_k", total, size=1)
-    assert total[0] == 11
-
-
 def test_a_unit_built_by_code_may_reuse_a_name():
     out = s.Variable("x", dt.Pointer(dt.INT, dt.Space.GLOBAL))
     value = s.Variable("x", dt.INT)

@@ -1,7 +1,9 @@
 import numpy as np
 import pytest
-from kernels.targets import Cuda, compile_to_ptx
+from kernels.targets import compile_to_ptx
+from support import contents
 
+import seamline as sl
 from seamline.errors import CompileError
 from seamline.kernels.analysis import analyze
 from seamline.kernels.source import Source
@@ -13,16 +15,14 @@ def translated(text):
     return to_cuda(source, analyze(source, MACROS))
 
 
-def test_a_padded_grid_does_no_more_work_and_sees_the_true_size():
-    program = Cuda(
-        Source("kernel void k(global int *p) { p[get_global_id(0)] = get_global_size(0); }")
-    )
-    sizes = np.zeros(8, np.int32)
-    program.run("k", sizes, size=5, group=4)
-    assert sizes.tolist() == [5, 5, 5, 5, 5, 0, 0, 0]
+def test_a_padded_grid_does_no_more_work_and_sees_the_true_size(cuda):
+    lib = cuda.compile("kernel void k(global int *p) { p[get_global_id(0)] = get_global_size(0); }")
+    sizes = cuda.zeros(2048, np.int32)
+    lib.k(sizes, global_size=1031)  # a prime, and more than one block
+    assert contents(sizes) == [1031] * 1031 + [0] * 1017
 
 
-def test_local_pointers_structs_and_vectors_are_passed_as_opencl_lays_them_out():
+def test_local_pointers_structs_and_vectors_are_passed_as_opencl_lays_them_out(cuda):
     text = """
         typedef struct { char tag; float3 at; } point;
         kernel void k(char c, local int *a, point p, local int *b, short2 v, global int *out) {
@@ -33,10 +33,10 @@ def test_local_pointers_structs_and_vectors_are_passed_as_opencl_lays_them_out()
         }
     """
     point = np.dtype({"names": ["tag", "at"], "formats": ["i1", "4f4"], "offsets": [0, 16]})
-    p, v = np.array((-100, [0, 0, 1000, 0]), point), np.array([0, 20000], np.int16)
-    out = np.zeros(2, np.int32)
-    Cuda(Source(text)).run("k", np.int8(-1), 8, p, 8, v, out, size=2, group=2)
-    assert out.tolist() == [20910, 20899]
+    p, out = np.array((-100, [0, 0, 1000, 0]), point)[()], cuda.zeros(2, np.int32)
+    v = np.array((0, 20000), "i2,i2")[()]
+    cuda.compile(text).k(-1, sl.local(8), p, sl.local(8), v, out, global_size=2, local_size=2)
+    assert contents(out) == [20910, 20899]
 
 
 @pytest.mark.parametrize(

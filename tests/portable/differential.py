@@ -55,6 +55,17 @@ class Case:
         return [*lines, variables, f"{assignment};", store]
 
 
+def case_maker(type, lanes, usual_operands, specified=None):
+    """Makes cases whose operands and result are of one type, unless a case says otherwise."""
+
+    def case(expression, operands=usual_operands, result=type, **rules):
+        types = (type,) * operands if isinstance(operands, int) else operands
+        rules.setdefault("specified", (specified or {}).get(expression))
+        return Case(expression, result, types, lanes, **rules)
+
+    return case
+
+
 @np.errstate(all="ignore")
 def disagreements(cases, reference, device):
     columns = [case.columns() for case in cases]

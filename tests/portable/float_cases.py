@@ -1,7 +1,7 @@
 """The math, common, geometric and relational built-ins, with the error that OpenCL allows them."""
 
 import numpy as np
-from portable.differential import Case
+from portable.differential import case_maker
 
 # In units of the last place.
 UNARY = {
@@ -69,16 +69,8 @@ def positive(*columns):
     return (np.array(columns) > 0.01).all(axis=0) & (np.array(columns) < 10).all(axis=0)
 
 
-def _maker(type, lanes):
-    def case(expression, operands=1, result=type, **rules):
-        types = (type,) * operands if isinstance(operands, int) else operands
-        return Case(expression, result, types, lanes, specified=SPECIFIED.get(expression), **rules)
-
-    return case
-
-
 def math(type, lanes):
-    case, epsilon = _maker(type, lanes), 2**-23 if type == "float" else 2**-52
+    case, epsilon = case_maker(type, lanes, 1, SPECIFIED), 2**-23 if type == "float" else 2**-52
     n = lanes if lanes > 1 else ""
     for table, arguments, count in ((UNARY, "x", 1), (BINARY, "x, y", 2)):
         for ulps, names in table.items():
@@ -122,7 +114,7 @@ def math(type, lanes):
 
 
 def relational(type, lanes):
-    case = _maker(type, lanes)
+    case = case_maker(type, lanes, 1, SPECIFIED)
     mask = "int" if type == "float" else "long"
     truth = mask if lanes > 1 else "int"
     yield from (case(f"{name}(x)", result=truth) for name in TESTS.split())
@@ -139,7 +131,7 @@ def relational(type, lanes):
 
 
 def approximate(lanes):
-    case = _maker("float", lanes)
+    case = case_maker("float", lanes, 1, SPECIFIED)
     # The native_ functions promise nothing, so they are held to the bound of the half_ ones.
     rules = {"ulps": HALF_ULPS, "defined": positive, "slack": lambda *_: 1e-6}
     for prefix in ("half", "native"):
@@ -148,7 +140,7 @@ def approximate(lanes):
 
 
 def geometric(type, lanes):
-    case = _maker(type, lanes)
+    case = case_maker(type, lanes, 1, SPECIFIED)
     cancelling = {"defined": moderate, "ulps": 8, "slack": lambda *_: 1e-2}
     yield case("dot(x, y)", 2, **cancelling)
     if lanes in (3, 4):

@@ -1,7 +1,7 @@
 """The integer built-ins and operators, all of which are exact."""
 
 import numpy as np
-from portable.differential import Case
+from portable.differential import case_maker
 from portable.edges import DTYPES, SIGNED
 
 WIDER = {"char": "short", "short": "int", "int": "long"}
@@ -30,16 +30,8 @@ def _within_24_bits(x, y, z=None):
     return (low <= x) & (x < low + 2**24) & (low <= y) & (y < low + 2**24)
 
 
-def _maker(type, lanes):
-    def case(expression, operands=2, result=type, **rules):
-        types = (type,) * operands if isinstance(operands, int) else operands
-        return Case(expression, result, types, lanes, **rules)
-
-    return case
-
-
 def functions(type, lanes):
-    case, signed = _maker(type, lanes), type.removeprefix("u")
+    case, signed = case_maker(type, lanes, 2), type.removeprefix("u")
     unsigned = "u" + signed
     # PoCL lets these two overflow.
     yield case("abs(x)", 1, unsigned, specified=lambda _, x: abs(_exact(x)))
@@ -60,7 +52,7 @@ def functions(type, lanes):
 
 
 def operators(type, lanes):
-    case = _maker(type, lanes)
+    case = case_maker(type, lanes, 2)
     truth = type.removeprefix("u") if lanes > 1 else "int"
     for operator, operation in (("+", np.add), ("-", np.subtract), ("*", np.multiply)):
         yield case(f"x {operator} y", defined=_fits(operation))
@@ -76,7 +68,7 @@ def operators(type, lanes):
 
 
 def shuffles(type, lanes):
-    case = _maker(type, lanes)
+    case = case_maker(type, lanes, 2)
     indices = {1: "uchar", 2: "ushort", 4: "uint", 8: "ulong"}[DTYPES[type].itemsize]
     yield case("shuffle(x, y)", (type, indices))
     yield case("shuffle2(x, y, z)", (type, type, indices))

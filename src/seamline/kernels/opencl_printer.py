@@ -12,9 +12,9 @@ from seamline.kernels.printer import ATOMIC_EXTENSIONS, POSTFIX, PREFIX, Code, P
 _EXTENSIONS = ("cl_khr_fp64", "cl_khr_fp16", *ATOMIC_EXTENSIONS)
 
 
-def to_opencl(unit: s.Unit, prefix: str = "") -> str:
-    """`unit` as text that needs no defines or includes, with `prefix` on its top-level names."""
-    return OpenCLPrinter(unit, prefix).print()
+def to_opencl(unit: s.Unit) -> str:
+    """`unit` as text that needs no defines or includes."""
+    return OpenCLPrinter(unit).print()
 
 
 class OpenCLPrinter(Printer):
@@ -79,9 +79,7 @@ class OpenCLPrinter(Printer):
 
     def _header(self, function: s.Function) -> str:
         parameters = ", ".join(map(self.variable_declaration, function.parameters)) or "void"
-        text = self.declarator(
-            function.result, f"{self.function_name(function.name)}({parameters})"
-        )
+        text = self.declarator(function.result, f"{self.spell(function.name)}({parameters})")
         if function.required_local_size:
             text = f"__attribute__((reqd_work_group_size{function.required_local_size})) {text}"
         return f"__kernel {text}" if function.is_kernel else text

@@ -46,11 +46,10 @@ class Code(NamedTuple):
 
 
 class Printer(abc.ABC):
-    """Prints one unit, once. `prefix` goes before every name at file scope."""
+    """Prints one unit, once."""
 
-    def __init__(self, unit: s.Unit, prefix: str = "") -> None:
+    def __init__(self, unit: s.Unit) -> None:
         self.unit = unit
-        self.prefix = prefix
         self.layouts = {layout.record: layout for layout in unit.layouts}
         self.location: s.Location | None = None  # of what is being printed
         self._lines: list[str] = []
@@ -58,7 +57,7 @@ class Printer(abc.ABC):
         self._next_line: s.Location | None = None  # where the compiler believes it is
         self._variables: dict[s.Variable, str] = {}
         builtins = {node.name for node in s.walk(unit) if isinstance(node, s.Builtin)}
-        self.names = Namespace(builtins | {self.function_name(f.name) for f in unit.functions})
+        self.names = Namespace(builtins | {self.spell(f.name) for f in unit.functions})
 
     @deep_recursion
     def print(self) -> str:
@@ -69,7 +68,7 @@ class Printer(abc.ABC):
                 self.layout(layout)
         for constant in self.unit.constants:
             variable = constant.variable
-            self._variables[variable] = self.names.claim(self.spell(self.prefix + variable.name))
+            self._variables[variable] = self.names.claim(self.spell(variable.name))
             self.statement(constant)
         for function in self.unit.functions:
             with self.function_scope():
@@ -106,11 +105,8 @@ class Printer(abc.ABC):
         """The identifier that stands for one of the user's."""
         return name
 
-    def function_name(self, name: str) -> str:
-        return self.spell(self.prefix + name)
-
     def record_name(self, record: dt.Record) -> str:
-        return f"{'union' if record.is_union else 'struct'} {self.spell(self.prefix + record.name)}"
+        return f"{'union' if record.is_union else 'struct'} {self.spell(record.name)}"
 
     def variable_name(self, variable: s.Variable) -> str:
         if variable not in self._variables:
@@ -288,7 +284,7 @@ class Printer(abc.ABC):
                 )
                 return Code(f"{test} ? {self.text(then)} : {last}", CONDITIONAL)
             case s.Call(_, function, arguments):
-                return Code(f"{self.function_name(function)}({self.listed(arguments)})")
+                return Code(f"{self.spell(function)}({self.listed(arguments)})")
             case s.String(_, text):
                 return Code(quote(text))
         raise TypeError(f"{self.__class__.__name__} cannot print {node!r}")

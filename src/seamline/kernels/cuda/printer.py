@@ -29,8 +29,8 @@ _BYTES = dt.Pointer(dt.CHAR)
 
 
 class CudaPrinter(Printer):
-    def __init__(self, unit: s.Unit, prefix: str = "") -> None:
-        super().__init__(unit, prefix)
+    def __init__(self, unit: s.Unit) -> None:
+        super().__init__(unit)
         self._helpers = Helpers()
         self._need_launch = _functions_needing_launch(unit)
         self._has_jumps = False
@@ -103,7 +103,7 @@ class CudaPrinter(Printer):
     def _header(self, function: s.Function) -> str:
         parameters = [self.variable_declaration(parameter) for parameter in function.parameters]
         parameters += [f"const sl_launch &{LAUNCH}"] * (function.name in self._need_launch)
-        name = f"{self.function_name(function.name)}({', '.join(parameters)})"
+        name = f"{self.spell(function.name)}({', '.join(parameters)})"
         inline = "__forceinline__ " * function.is_kernel
         return f"static __device__ {inline}{self.declarator(function.result, name)}"
 
@@ -125,13 +125,13 @@ class CudaPrinter(Printer):
 
         size = kernel.required_local_size
         bounds = f"__launch_bounds__({math.prod(size)}) " if size else ""
-        name = spelling.entry_name(self.prefix + kernel.name)
+        name = spelling.entry_name(kernel.name)
         self.location = kernel.location
         self.mark_line()
         with self.braces(f'extern "C" __global__ void {bounds}{name}({", ".join(parameters)})'):
             if not uses_groups:
                 self.line(f"if (sl_is_padding({LAUNCH})) return;")
-            self.line(f"{self.function_name(kernel.name)}({', '.join(arguments)});")
+            self.line(f"{self.spell(kernel.name)}({', '.join(arguments)});")
 
     def declare(self, node: s.Declare) -> None:
         variable, value = node.variable, node.value
@@ -171,7 +171,7 @@ class CudaPrinter(Printer):
                 return self._builtin(node)
             case s.Call(_, function, arguments) if function in self._need_launch:
                 listed = ", ".join([*map(self.text, arguments), LAUNCH])
-                return Code(f"{self.function_name(function)}({listed})")
+                return Code(f"{self.spell(function)}({listed})")
             case s.Binary(type, operator, left, count) if operator in _SHIFTS:
                 return super().expression(s.Binary(type, operator, left, _masked(count, type)))
             case s.Assign(type, target, count, operator) if operator in _SHIFTS:
