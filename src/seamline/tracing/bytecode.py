@@ -37,6 +37,7 @@ class Use(enum.Flag):
     APPENDED = enum.auto()
     RETURNED = enum.auto()
     COMPUTED = enum.auto()  # its contents reach Python
+    TO_CALLEE = enum.auto()  # an escape, unless the callee's own use of it is known
     ESCAPED = enum.auto()
 
 
@@ -199,7 +200,8 @@ class _Reader:
         elif callee in _COMMANDS:
             self.mentions.uses[name] |= Use.PASSED
         else:
-            self.mentions.uses[name] |= Use.ESCAPED
+            is_unpacked = self._code[at].opname == "CALL_FUNCTION_EX"
+            self.mentions.uses[name] |= Use.ESCAPED if is_unpacked else Use.TO_CALLEE
             self.mentions.callees[name].add(callee)
 
     def _stored(self, name: str, at: int, column: int | None) -> None:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from contextlib import contextmanager
 from types import CodeType, FrameType
 from typing import Any
@@ -37,17 +37,21 @@ class Usage:
                 names += found.aliases.get(each, set()).difference(names)
         return names
 
-    def of(self, name: str) -> Use:
+    def of(self, name: str, followed: Container[str] = ()) -> Use:
+        """`followed` has the functions whose every parameter that took the value is an alias."""
         use = Use(0)
         for each in self.aliases(name):
             for code, found in self._read.items():
                 own = found.uses.get(each, Use(0))
-                use |= own
+                use |= own & ~Use.TO_CALLEE
+                callees = found.callees.get(each, ())
+                if not all(callee in followed for callee in callees):
+                    use |= Use.ESCAPED
                 if Use.RETURNED in own and code is not self._outermost:
                     use |= Use.ESCAPED
-                if not self._functions.issuperset(found.callees.get(each, ())):
+                if not self._functions.issuperset(callees):
                     use |= Use.COMPUTED
-        return use or Use.ESCAPED
+        return use or (Use.PASSED if followed else Use.ESCAPED)
 
     def may_assign(self, name: str) -> bool:
         variants = {name.lstrip("."), "." + name.lstrip(".")}  # a global is a module's attribute

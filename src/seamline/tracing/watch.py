@@ -62,6 +62,7 @@ _MAPPINGS = (dict, MappingProxyType)
 _BYTES = (bytearray, array.array)
 CONTAINERS = (list, tuple, deque, set, *_MAPPINGS, *_BYTES)
 _WRAPPERS = {UserDict: "data", UserList: "data", ChainMap: "maps"}  # and where their items are
+_LOGS = (list, deque, dict, set)
 _HANDED_ON = Use.PASSED | Use.TO_SEAM | Use.RETURNED
 
 
@@ -84,10 +85,13 @@ class Watch:
         self._reflects = False
         self._asked_for: set[str] = set()  # strings that may have gone to `getattr`
         self._absent: list[tuple[Seen, str]] = []
+        self._helpers: dict[Seen, set[str]] = {}  # the functions that each open container went to
         for index, (root, label) in enumerate(zip(roots, labels, strict=True)):
             self._note(None, operator.itemgetter(index), None, label, label, root)
 
     def guards(self) -> list[Guard]:
+        for seen, helpers in self._helpers.items():
+            self._close_again(seen, helpers)
         return [seen.guard() for seen in self.seen]
 
     def is_outside(self, value: object) -> bool:
@@ -149,6 +153,8 @@ class Watch:
                     known[id(code)] = code
                     self._entered(code, frame.f_globals)
                     self._note_parameters(frame)
+                elif self._helpers:
+                    self._note_containers(frame)
             elif frame is importing and event == "return":
                 importing = None
                 self._note_imports()
@@ -170,6 +176,31 @@ class Watch:
                 self.array_parameters.append((name, weakref.ref(value)))
             if (seen := self.place_of(value)) and seen.saved is not None:
                 self.usage.parameters[seen.name].add(name)
+        self._note_containers(frame)
+
+    def _note_containers(self, frame: FrameType) -> None:
+        """Follows containers into a function, as long as they get a name there."""
+        code = frame.f_code
+        if not self._helpers or code not in self._ran:
+            return
+        _, extra, extra_named, values = inspect.getargvalues(frame)
+        for unnamed in (values.get(extra or ""), values.get(extra_named or "")):
+            for value in (entries(unnamed) or ((), ()))[1]:
+                if seen := self.place_of(value):
+                    self._helpers.pop(seen, None)
+        for name in code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]:
+            if (seen := self.place_of(values.get(name))) and seen in self._helpers:
+                self.usage.parameters[seen.name].add(name)
+                self._helpers[seen].add(code.co_name)
+
+    def _close_again(self, seen: Seen, helpers: set[str]) -> None:
+        """Stops guarding the contents of a log that the helpers have only handed to seams."""
+        is_handed_on = self.usage.of(seen.name, helpers) in _HANDED_ON | Use.APPENDED
+        if is_handed_on and seen.holds(seen.value) and not holds_buffers(seen.value):
+            seen.holds = guards.identical(seen.value)
+            for each in self.seen:
+                if each.parent is seen:  # other names may rely on what is guarded below it
+                    each.fetch = member(each.value)
 
     def _note_imports(self) -> None:
         for name in sorted(self._imports):
@@ -348,6 +379,8 @@ class Watch:
                     self._note_item(seen, key, functools.partial(item, key))
         else:
             self._open_items(seen)
+            if type(value) in _LOGS and not seen.is_item and self.usage.callees(seen.name):
+                self._helpers[seen] = set()
 
     def _open_items(self, seen: Seen) -> None:
         value = seen.value
