@@ -47,6 +47,8 @@ kernel void set_fields(global Padded *records, global float3 *points) {
 
 kernel void unpack(global int *out, Padded record) { out[get_global_id(0)] = record.count; }
 
+kernel void greet(void) { printf("hello\n"); }
+
 kernel void announce(global int *out) {
     if (get_global_id(0) == 0) printf("launched\n");
     out[get_global_id(0)] = 1;

@@ -61,6 +61,11 @@ def test_a_write_just_outside(dev, suspects, way, is_view, shift, where):
         step(dev.zeros(N + 8 * is_view, "i4"))
 
 
+def test_a_write_a_whole_row_outside(dev, suspects):
+    with reported("writes outside", "elements 8000 to 8015"):
+        suspects.set(dev.zeros(4096, "i4"), 8000, 1, global_size=N)  # wrong
+
+
 def test_an_update_just_outside(dev, suspects):
     with reported("writes outside", "'y'"):
         suspects.blend(dev.zeros(N, "f4"), 1, 1, global_size=N)  # wrong
@@ -168,8 +173,10 @@ def test_padding_need_not_be_written(dev, suspects):
 
 def test_a_kernel_prints_once(dev, suspects, capfd):
     suspects.announce(dev.empty(N, "i4"), global_size=N)
+    suspects.greet(global_size=1)
+    dev.synchronize()
     ctypes.CDLL(None).fflush(None)
-    assert capfd.readouterr().out == "launched\n"
+    assert capfd.readouterr().out == "launched\nhello\n"
 
 
 def test_memory_that_another_library_may_have_written(dev, suspects):

@@ -110,7 +110,7 @@ class Launch:
         unread &= ~(self._readable | stage.writable)
         self._blank = stage.unwritten | stage.discarded | unread
         # Code that Seamline cannot read may have state of its own, so it is repeated only at need.
-        self._runs_once = self._unit is None and not self._blank.any()
+        self._runs_once = not staged or (self._unit is None and not self._blank.any())
 
     def check_and_commit(self) -> None:
         stage = self._stage

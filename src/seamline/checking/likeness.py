@@ -52,10 +52,9 @@ def _equal(old: Any, new: Any) -> bool:
     return not (has_value or kind in (set, bytearray, CodeType)) or bool(old == new)
 
 
-def differences(old: Any, new: Any, met: dict[int, Any] | None = None) -> Iterator[tuple[Any, Any]]:
-    """The innermost parts in which they differ."""
-    met = {} if met is None else met
-    if old is new or met.get(id(old), (None, None))[1] is new is not None:
+def differences(old: Any, new: Any, around: tuple[Any, ...] = ()) -> Iterator[tuple[Any, Any]]:
+    """The innermost parts in which they differ. `around` has what `old` is itself a part of."""
+    if old is new or any(old is each for each in around):
         return
     if type(old) is not type(new):
         if type(old).__qualname__ != type(new).__qualname__:  # or the function defines the class
@@ -68,6 +67,5 @@ def differences(old: Any, new: Any, met: dict[int, Any] | None = None) -> Iterat
     elif len(olds) != len(news):
         yield old, new
     else:
-        met[id(old)] = (old, new)
-        for pair in zip(olds, news, strict=True):
-            yield from differences(*pair, met)
+        for was, now in zip(olds, news, strict=True):
+            yield from differences(was, now, (*around, old))

@@ -26,7 +26,7 @@ from seamline.runtime import transfers
 from seamline.runtime.allocator import Storage
 from seamline.runtime.buffer import Buffer
 
-MARGIN = 4096  # bytes on either side of a view
+_MARGINS = (4 << 10, 64 << 10)  # on either side of a view; between these, the largest view's size
 _ALIGNMENT = 1024  # more than any driver asks
 _BYTE = np.dtype(np.uint8)
 
@@ -66,6 +66,8 @@ class Stage:
         self._stretches: list[_Stretch] = []
         self._stretch_of: dict[Argument, _Stretch] = {}
         self.spans: dict[Argument, slice] = {}
+        largest = max((each.buffer.nbytes for each in arguments), default=0)
+        self._margin = round_up(int(np.clip(largest, *_MARGINS)), _ALIGNMENT)
         self._size = self._lay_out()
         self.outside = ~self.covered_by(lambda each: True)
         self.writable = self.covered_by(lambda each: each.access.writes)
@@ -86,11 +88,11 @@ class Stage:
             buffer = argument.buffer
             start, stop = buffer._offset, buffer._offset + buffer._nbytes
             is_near = last and last.first._storage.memory is buffer._storage.memory
-            if last is None or not is_near or last.stop < start - MARGIN:
+            if last is None or not is_near or last.stop < start - self._margin:
                 at = last.span(last.stop, last.stop).stop if last else 0
-                last = _Stretch(buffer, start - start % _ALIGNMENT - MARGIN, 0, at)
+                last = _Stretch(buffer, start - start % _ALIGNMENT - self._margin, 0, at)
                 self._stretches.append(last)
-            last.stop = max(last.stop, round_up(stop, _ALIGNMENT) + MARGIN)
+            last.stop = max(last.stop, round_up(stop, _ALIGNMENT) + self._margin)
             self._stretch_of[argument] = last
             self.spans[argument] = last.span(start, stop)
         return last.span(last.stop, last.stop).stop if last else 0
@@ -121,12 +123,12 @@ class Stage:
 
     def with_margins(self, argument: Argument) -> slice:
         span = self.spans[argument]
-        return slice(span.start - MARGIN, span.stop + MARGIN)
+        return slice(span.start - self._margin, span.stop + self._margin)
 
     def painted(self, pattern_for: Callable[[Argument], Array]) -> Array:
         """An image in which each buffer, and what lies around it, repeats its pattern."""
         image = np.zeros(self._size, np.uint8)
-        for margin in (MARGIN, 0):
+        for margin in (self._margin, 0):
             for argument, span in self.spans.items():
                 pattern = pattern_for(argument)
                 skip, nbytes = -margin % len(pattern), span.stop - span.start + 2 * margin
@@ -176,7 +178,7 @@ class Stage:
         span = self.spans[culprit]
         if not distance(culprit):
             return mistakes.false_readonly(self.site, culprit, stray[span])
-        stop = span.start if at < span.start else at + MARGIN
+        stop = span.start if at < span.start else at + self._margin
         return mistakes.stray_write(self.site, culprit, stray[at:stop], at - span.start)
 
     def written_by(self, changed: Array) -> Array:

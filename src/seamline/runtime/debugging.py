@@ -21,6 +21,11 @@ if TYPE_CHECKING:
 _OFF = ("", "0", "false", "no", "off")
 _PLUG_IN = "seamline.checking.checker"
 
+# Asking `os.environ` for two absent names would add a third to the cost of an allocation.
+_environment = getattr(os.environ, "_data", os.environ)
+_encoded = getattr(os.environ, "encodekey", str)
+_CHECK, _EAGER = _encoded("SEAMLINE_CHECK"), _encoded("SEAMLINE_EAGER")
+
 
 class Checker(Protocol):
     """Hears of every eager command. Its methods raise `CheckError`."""
@@ -56,18 +61,19 @@ is_on = False  # either of them
 _starting = threading.Lock()
 
 
-def _is_set(variable: str) -> bool:
-    return os.environ.get(variable, "").strip().lower() not in _OFF
+def _is_set(key: str) -> bool:
+    value = _environment.get(key)
+    return value is not None and os.fsdecode(value).strip().lower() not in _OFF
 
 
 def refresh() -> bool:
     """Reads the variables. Returns `is_on`."""
     global checker, is_eager, is_on
-    if not _is_set("SEAMLINE_CHECK"):
+    if not _is_set(_CHECK):
         checker = None  # with all that it knew, which unchecked commands would make untrue
     elif checker is None:
         with _starting:
             checker = checker or importlib.import_module(_PLUG_IN).Checker()
-    is_eager = _is_set("SEAMLINE_EAGER")
+    is_eager = _is_set(_EAGER)
     is_on = is_eager or checker is not None
     return is_on
