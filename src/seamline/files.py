@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import io
 import os
 import shutil
 import time
@@ -19,7 +20,7 @@ class TooLarge(Exception):
     """There are more bytes than the reader takes."""
 
 
-def read_at_most(file: BinaryIO, limit: int) -> bytes:
+def read_at_most(file: io.BufferedIOBase, limit: int) -> bytes:
     """In chunks, since `read(limit)` would reserve that much memory for the smallest file."""
     chunks = []
     while chunk := file.read(_CHUNK):

@@ -1,10 +1,12 @@
 """Matrix files as people save them, and as they damage them."""
 
 import gzip
+import tarfile
 
 import numpy as np
 import pytest
 
+from seamline.cli.demo import matrix_market
 from seamline.cli.demo.matrix_market import read_matrix
 
 pytest.importorskip("scipy")
@@ -47,6 +49,7 @@ FAULTS = {
     "diagonal entry 2 is -30": PLAIN.replace(b"30", b"-30"),
     "complex": PLAIN.replace(b"real", b"complex"),
     "(2, 2) is nan": PLAIN.replace(b"30", b"NaN"),
+    "unpack it": gzip.compress(tarfile.TarInfo("a/a.mtx").tobuf() + PLAIN, mtime=0),
     "gzip data is damaged": gzip.compress(PLAIN, mtime=0)[:-12],
 }
 
@@ -74,6 +77,13 @@ def test_a_bad_file_gets_one_line_with_the_cause(cause, seamline, tmp_path):
     status, out, error = seamline("demo", path)
     assert (status, out, error.count("\n")) == (1, "", 1)
     assert cause in error.removeprefix(f"seamline: {path}: ")
+
+
+def test_text_without_end_is_refused(seamline, tmp_path, monkeypatch):
+    monkeypatch.setattr(matrix_market, "_MAX_BYTES", 1 << 20)
+    (packed := tmp_path / "a.mtx.gz").write_bytes(gzip.compress(PLAIN + b"\n" * (1 << 20)))
+    for path in (packed, "/dev/zero"):
+        assert "at most 1 MiB of text" in seamline("demo", path)[2]
 
 
 def test_a_missing_file_is_named(seamline, tmp_path):

@@ -13,6 +13,7 @@ import numpy as np
 
 from seamline.cli.demo.sparse import SparseMatrix
 from seamline.cli.failure import Failure
+from seamline.files import TooLarge, read_at_most
 
 _BANNER = re.compile(
     r"%+ ?matrixmarket matrix (coordinate|array) (real|double|integer|pattern|complex) "
@@ -21,6 +22,7 @@ _BANNER = re.compile(
 _INDEX = r"\+?[0-9]+"
 _REAL = r"[-+]?(?:(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[ed][-+]?[0-9]+)?|nan|inf|infinity)"
 _ROUNDING = 1e-12  # the asymmetry that assembly may leave, relative to the diagonal
+_MAX_BYTES = 1 << 30  # of text
 
 
 def read_matrix(path: Path) -> SparseMatrix:
@@ -35,14 +37,21 @@ def read_matrix(path: Path) -> SparseMatrix:
         raise Failure(f"{path}: {error.strerror or error}") from None
     except (EOFError, zlib.error) as error:
         raise Failure(f"{path}: the gzip data is damaged ({error})") from None
+    except TooLarge:
+        raise Failure(f"{path}: the demo reads at most {_MAX_BYTES >> 20:,} MiB of text") from None
+    except MemoryError:
+        raise Failure(f"{path}: there is not enough memory to read it") from None
     except (ValueError, OverflowError) as error:
         raise Failure(f"{path}: {error}") from None
 
 
 def _read_text(path: Path) -> str:
-    data = path.read_bytes()
+    with path.open("rb") as file:
+        data = read_at_most(file, _MAX_BYTES)
     if data.startswith(b"\x1f\x8b"):
-        data = gzip.decompress(data)
+        data = read_at_most(gzip.GzipFile(fileobj=io.BytesIO(data)), _MAX_BYTES)
+    if data.startswith(b"PK\3\4") or data.startswith(b"ustar", 257):  # as SuiteSparse serves them
+        raise ValueError("this is an archive; unpack it, and give the .mtx file from inside")
     return data.decode("utf-8-sig", errors="replace")  # comments come in any encoding
 
 
