@@ -23,9 +23,11 @@ kernel void diffuse(global float *new, global const float *old, int width, float
 
 parser = argparse.ArgumentParser(description="A 2-D heat equation, over any number of ranks.")
 parser.add_argument("--size", type=int, default=480, help="rows and columns of the plate")
-parser.add_argument("--steps", type=int, default=1000, help="an even number")
+parser.add_argument("--steps", type=int, default=1000, help="time steps")
 parser.add_argument("--save", help="a .npy file for the final temperatures")
 options = parser.parse_args()
+if options.steps < 0:
+    parser.error("--steps cannot be negative")
 
 group = sl.Group()
 dev, rank, width = group.device, group.rank, options.size
@@ -69,6 +71,9 @@ band, spare = (dev.zeros((rows + 2, width), np.float32) for _ in range(2))
 band[1:-1].write(start[rank * rows : (rank + 1) * rows])
 for _ in range(options.steps // 2):
     two_steps(band, spare, 0.2)
+if options.steps % 2:
+    step(spare, band, 0.2)
+    band = spare
 
 plate = dev.empty((width, width), np.float32)
 group.all_gather(band[1:-1], plate)

@@ -22,10 +22,10 @@ def run(tmp_path_factory):
 
 
 def test_heat(run, route):
-    options = ("--size", 24, "--steps", 40)
+    options = ("--size", 24, "--steps", 41)  # pairs are replayed, and the last is not
     plate = np.zeros((26, 24), "f4")  # with a cold row above and below
     plate[7:19, 6:18] = 100
-    for _ in range(40):
+    for _ in range(41):
         around = plate[:-2, 1:-1] + plate[2:, 1:-1] + plate[1:-1, :-2] + plate[1:-1, 2:]
         plate[1:-1, 1:-1] += 0.2 * (around - 4 * plate[1:-1, 1:-1])
     alone = run("heat.py", 1, *options)
