@@ -1,5 +1,6 @@
 """How planning grows with the number of commands."""
 
+import gc
 import tracemalloc
 
 import seamline as sl
@@ -19,7 +20,8 @@ def run(dev):
         commands = step.plan(rows).commands
         assert len(commands) == count and commands[-1].requisites
 
-    times = medians({"5,000": lambda: plan(5_000), "50,000": lambda: plan(50_000)}, 1)
+    contenders = {"5,000": lambda: plan(5_000), "50,000": lambda: plan(50_000)}
+    times = medians(contenders, 5, gc.collect, warm_up=1)
     detail = ", ".join(f"{name} commands {seconds:.2f} s" for name, seconds in times.items())
     ratio = times["50,000"] / times["5,000"]
     yield Row(

@@ -17,6 +17,7 @@ from seamline.cli.bench.workloads import workloads
 from seamline.cli.failure import Failure
 
 _CACHE_VARIABLES = ("SEAMLINE_CACHE_DIR", "POCL_CACHE_DIR", "CUDA_CACHE_PATH", "XDG_CACHE_HOME")
+_PATIENCE = 600  # seconds
 
 
 class FirstCall(NamedTuple):
@@ -29,12 +30,16 @@ def first_call(device: sl.Device, name: str, *, quick: bool, cold: bool = False)
     call = f"_report({_index_of(device)}, {device.framework.value!r}, {name!r}, {quick})"
     with tempfile.TemporaryDirectory(prefix="seamline-bench-") as empty:
         caches = {each: os.path.join(empty, each) for each in _CACHE_VARIABLES if cold}
-        child = subprocess.run(
-            [sys.executable, "-c", f"from {__name__} import _report; {call}"],
-            env=os.environ | caches,
-            capture_output=True,
-            text=True,
-        )
+        try:
+            child = subprocess.run(
+                [sys.executable, "-c", f"from {__name__} import _report; {call}"],
+                env=os.environ | caches,
+                capture_output=True,
+                text=True,
+                timeout=_PATIENCE,
+            )
+        except subprocess.TimeoutExpired:
+            raise Failure(f"{name}: its first call did not end within {_PATIENCE} s") from None
     if child.returncode:
         raise Failure(f"{name}: its first call failed ({child.returncode}):\n{child.stderr}")
     return FirstCall(*json.loads(child.stdout.splitlines()[-1]))
