@@ -99,8 +99,10 @@ def run_samples(tmp_path, monkeypatch, caplog):
 
 
 @pytest.mark.parametrize("page", [p for p in PAGES if blocks(p, "python")], ids=lambda p: p.name)
-def test_the_samples_run(page, run_samples):
+def test_the_samples_run(page, run_samples, capsys):
     assert run_samples(page, "cuda" if page.name.startswith("cuda") else "opencl")
+    if page.name == "README.md":  # as its comments say
+        assert capsys.readouterr().out.splitlines()[:2] == ["1.0", "3.0"]
 
 
 def test_the_tutorial_and_the_readme_show_the_real_plan(run_samples, capsys):
