@@ -92,7 +92,9 @@ def test_eight_processes_share_one_empty_cache(dev, folder, monkeypatch):
     for name, value in selecting(dev).items():
         monkeypatch.setenv(name, value)
     code = (
-        "import seamline as sl; sl.device().compile('kernel void k(global int *x) { *x = 8; }').k"
+        "import seamline as sl; x = sl.device().zeros(1, 'i4'); "
+        "x.device.compile('kernel void k(global int *x) { *x = 8; }').k(x, global_size=1); "
+        "assert x.read()[0] == 8"
     )
     children = [subprocess.Popen([sys.executable, "-c", code]) for _ in range(8)]
     assert [child.wait(120) for child in children] == [0] * 8

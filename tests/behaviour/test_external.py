@@ -104,7 +104,7 @@ def test_no_finaliser_breaks_a_capture(cuda):
 
     def collecting(stream, array, value):
         def drop():
-            heaps.pop().clear()
+            del heaps[-1:]
             gc.collect()
 
         thread = threading.Thread(target=drop)
@@ -114,9 +114,9 @@ def test_no_finaliser_breaks_a_capture(cuda):
         memset(stream, array, value)
 
     step = around(collecting, capture=True)
-    step.plan(x := cuda.zeros(2, "i4"), y := cuda.zeros(2, "i4"), 5)
-    step.plan(x, y, 5).nodes()
-    assert (heaps, step.stats.fallbacks) == ([], 0)
+    step(x := cuda.zeros(2, "i4"), y := cuda.zeros(2, "i4"), 5)
+    assert (heaps, contents(y), step.stats.fallbacks) == ([], [5, 1], 0)
+    assert paths(step.plan(x, y, 5)) == [REGION]
 
 
 def test_what_captured_work_takes_from_outside_is_guarded(cuda):

@@ -1,12 +1,15 @@
 import dataclasses
+import gc
 import math
 import threading
+import weakref
 
 import numpy as np
 import pytest
 from support import contents, floats, ramp
 
 import seamline as sl
+from seamline.collector import collector_paused
 
 
 def test_new_numbers_and_buffers_need_no_recording(dev, lib):
@@ -260,6 +263,56 @@ def test_a_kernel_on_another_queue_sees_all_of_a_large_write(dev, lib):
     x.write(host)
     step.submit(y, x).wait(60)
     assert np.array_equal(y.read(), 2 * host + 1)
+
+
+@pytest.mark.parametrize("way", ["eager", "submitted"])
+def test_a_fill_waits_for_a_slow_copy_and_a_write_for_a_fill(dev, way):
+    data = ramp(4 << 20)
+    a, copied, written = dev.array(data), dev.zeros(data.size, "f4"), dev.zeros(data.size, "f4")
+    copy, fill, write = sl.Buffer.copy_from, sl.Buffer.fill, sl.Buffer.write
+    if way == "submitted":  # each on a queue of its own
+        copy, fill, write = (sl.graph(each, in_flight=2).submit for each in (copy, fill, write))
+    for value in (-1, -2):  # the second time, no recording slows the host down
+        a.write(data)
+        copy(copied, a)
+        fill(a, value)
+        fill(written, value)
+        write(written, data)
+        assert np.array_equal(copied.read(), data) and np.array_equal(written.read(), data)
+        assert (a.read() == value).all()
+
+
+def test_finalisers_may_run_in_any_thread_during_a_recording(dev, add):
+    def litter():
+        graph, cycle = sl.graph(add), [dev.empty(1 << 20, "u1"), dev.pinned(9, "u1"), dev.event()]
+        graph(dev.zeros(1, "f4"), 1)
+        cycle += [graph, cycle]
+        return weakref.ref(graph)
+
+    def collect_on_request():
+        requested.wait(60)
+        gc.collect()
+        collected.set()
+
+    @sl.graph
+    def step(x, elsewhere):
+        add(x, 1)
+        if elsewhere:
+            requested.set()
+            collected.wait(60)
+        else:
+            gc.collect()
+        add(x, 10)
+
+    x, requested, collected = dev.zeros(1, "f4"), threading.Event(), threading.Event()
+    threading.Thread(target=collect_on_request).start()
+    for elsewhere in (False, True):
+        with collector_paused():
+            dropped = litter()
+            step(x, elsewhere)
+            assert dropped() is None
+        step(x, elsewhere)
+    assert (contents(x), step.stats.records, step.stats.fallbacks) == ([44], 2, 0)
 
 
 def test_memory_dropped_under_a_submission_is_not_reused(dev, lib):

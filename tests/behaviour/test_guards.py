@@ -52,14 +52,14 @@ def test_attributes_are_guarded_through_properties_and_containers(dev, lib):
     assert (model.step(y), model.step.stats.records) == (111, 1)
     model.scale = 3.0
     assert model.step(y) == 333
-    model.layers[2] = dev.zeros(1, "f4")
-    assert model.step(y) == 33
+    model.layers[2] = dev.full(1, 1000, "f4")
+    assert model.step(y) == 3033
     model.layers.pop(0)
-    assert model.step(y) == 30
+    assert model.step(y) == 3030
     model.settings.gains["main"] = 2.0
-    assert model.step(y) == 60
+    assert model.step(y) == 6060
     model.bias = 1.0
-    assert model.step(y) == 70
+    assert model.step(y) == 7070
 
 
 def test_plans_are_per_instance_and_let_it_go(dev, lib):
@@ -123,10 +123,24 @@ def test_swapping_through_nonlocal_is_refused_and_undone(dev):
     assert u is first
 
 
+def test_swapping_through_attributes_is_refused_and_undone(dev):
+    class Rod:
+        @sl.graph
+        def step(self):
+            self.v.copy_from(self.u)
+            self.u, self.v = self.v, self.u
+
+    rod = Rod()
+    rod.u, rod.v = u, v = dev.full(1, 1, "f4"), dev.full(1, 2, "f4")
+    with pytest.raises(sl.CaptureError, match=r"self\.u, self\.v.*Return"):
+        rod.step()
+    assert (rod.u is u, rod.v is v, contents(v)) == (True, True, [2])
+
+
 def test_rebinding_through_self_or_an_argument_is_refused_and_undone(dev, lib):
     model = Model(dev, lib)
     layers = list(model.layers)
-    with pytest.raises(sl.CaptureError, match=r"self\.layers"):
+    with pytest.raises(sl.CaptureError, match=r"self\.layers.*Return.*copy_from"):
         model.swap()
     with pytest.raises(sl.CaptureError, match=r"self\.kept"):
         model.keep(layers[0])

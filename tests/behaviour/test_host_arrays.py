@@ -24,6 +24,19 @@ def test_each_call_sees_a_held_array_as_it_was_then(dev):
     assert step.stats.records == 1
 
 
+@pytest.mark.parametrize("is_pinned", [False, True])
+def test_an_array_may_change_as_soon_as_a_call_returns(dev, is_pinned):
+    host = (dev.pinned if is_pinned else np.empty)(1 << 18, "f4")
+    step = sl.graph(in_flight=2)(lambda x: x.write(host))
+    targets = [dev.zeros(host.size, "f4") for _ in range(6)]
+    for number, call in enumerate([step, step.submit] * 3):
+        host[:] = number
+        call(targets[number])
+        host[:] = -1
+    assert [np.unique(x.read()).tolist() for x in targets] == [[n] for n in range(6)]
+    assert step.stats.records == 1
+
+
 def test_array_arguments_may_change_their_strides(dev):
     step = sl.graph(lambda x, source, out: (x.write(source[1]), x.read(out=out[:, 0])))
     x = dev.zeros(3, "f4")

@@ -32,6 +32,24 @@ def test_a_seam_runs_at_every_call_between_its_neighbours(dev, add, way):
     assert way is not sl.graph or step.stats.records == 1
 
 
+def test_the_next_region_sees_what_a_seam_has_replaced(dev, lib):
+    batches = iter([10, 20, 30])
+
+    def refill(batch, total):
+        batch[:] = total + next(batches)
+
+    @sl.graph
+    def step(total, batch):
+        lib.add(total, 1, global_size=1)
+        sl.host(refill, sl.overwrites(batch), sl.readonly(total))
+        lib.twice_plus_one(total, batch, global_size=1)
+        return total.read()[0]
+
+    total, batch = dev.zeros(1, "f4"), dev.zeros(1, "f4")
+    assert [step(total, batch) for _ in range(3)] == [23, 89, 241]
+    assert (paths(step.plan(total, batch)), step.stats.records) == ([REGION, HOST, REGION], 1)
+
+
 def test_independent_chains_share_their_regions(dev, add):
     order = []
 

@@ -13,6 +13,17 @@ def test_scalars_are_converted_by_the_signature(dev, lib):
     assert contents(out) == [float(np.float32(0.1)), 0.1, -3, 2**40, -5]
 
 
+def test_a_replay_converts_and_checks_each_new_number(dev, lib):
+    step = sl.graph(lambda out, real, n: lib.scalars(out, real, real, n, 0, 0, global_size=1))
+    out = dev.zeros(5, "f8")
+    step(out, 0.5, 1)
+    step(out, 0.1, 2**31 - 1)
+    for wrong in (2**31, 1.5):
+        with pytest.raises(sl.ArgumentError, match=rf"test_launches.py:\d+: .*{wrong}"):
+            step(out, 0.0, wrong)
+    assert (contents(out)[:3], step.stats.records) == ([float(np.float32(0.1)), 0.1, 2**31 - 1], 1)
+
+
 @pytest.mark.parametrize("size", [(1,), (257,), (1031,), (5, 67), (3, 5, 71), (1, 70001), (4, 0)])
 def test_exactly_global_size_items_run(dev, lib, size):
     total = math.prod(size)

@@ -124,6 +124,23 @@ def check_in_the_body_of_a_loop(w):
         assert loop.path is sl.CapturePathKind.HOST_SEAM and loop.reason is not None
 
 
+def check_neighbours_both_send_first(w):
+    group, left, right = w.group, w.left, w.right
+
+    @sl.graph
+    def shift(target, source):
+        with group.batch():
+            group.send(source, right)
+            group.recv(target, left)
+        group.sync_collective()
+
+    rows, x = w.spread(1 << 20)  # 4 MB, far more than MPI would buffer
+    y = w.dev.empty(x.size, "f4")
+    shift(y, x)
+    shift(x, y)
+    expect(x, rows[(w.rank - 2) % w.size])
+
+
 def check_a_seam_between_start_and_sync(w):
     group, add = w.group, w.add
 

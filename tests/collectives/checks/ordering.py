@@ -64,6 +64,20 @@ def check_dropped_buffers_are_not_reused(w):
         expect(newcomer, 42)
 
 
+def check_a_dropped_buffer_still_reaches_the_other_ranks(w):
+    for dropper in range(w.size):
+        rows, x = w.spread(1024)
+        w.skew()
+        w.group.all_reduce(x)
+        if w.rank == dropper:
+            x = None
+        newcomer = w.dev.full(1024, 42, "f4")
+        w.group.sync_collective()
+        expect(newcomer, 42)
+        if x is not None:
+            expect(x, reduced(rows))
+
+
 def check_work_reports_the_end(w):
     rows, x = w.spread(8)
     w.skew()
