@@ -2,7 +2,8 @@
 
 import pytest
 from checking.findings import reported
-from support import both_ways, contents
+from collectives.launcher import needs_mpi, succeed
+from support import both_ways, contents, first_usable, selecting
 
 import seamline as sl
 
@@ -61,9 +62,25 @@ def test_a_branch_that_is_not_taken_neither_reads_nor_writes(dev, way):
         out.read()  # wrong
 
 
-@both_ways
-def test_a_collective_writes_its_output(dev, way):
-    with sl.Group(dev) as group:
-        out = dev.empty(2, "i4")
-        way(lambda x: group.all_reduce(x, out=out) and None)(dev.full(2, 3, "i4"))
-        assert contents(out) == [3, 3]
+RANK = """
+import pytest
+import seamline as sl
+
+with sl.Group() as group:
+    dev = group.device
+
+    def total(x):
+        group.all_reduce(x, out=(out := dev.empty(2, "i4")))
+        return out.read()
+
+    for way in (total, sl.graph(total)):
+        for value in (1, 2):
+            assert way(dev.full(2, value, "i4")).tolist() == [2 * value] * 2
+        with pytest.raises(sl.CheckError, match="all_reduce at <string>:9: it reads unin"):
+            way(dev.empty(2, "i4"))
+"""
+
+
+@needs_mpi
+def test_a_collective_reads_its_source_and_writes_its_output_once():
+    succeed(2, "-c", RANK, **selecting(first_usable("opencl")))

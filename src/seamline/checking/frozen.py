@@ -13,7 +13,7 @@ from seamline.checking.likeness import differences
 from seamline.checking.mistakes import Site, frozen_state
 from seamline.kernels.signature import Access, ParameterKind
 from seamline.location import here
-from seamline.plan.commands import Command, CommandKind, Geometry, flattened
+from seamline.plan.commands import Command, CommandKind, flattened
 from seamline.plan.views import HostRoot, HostView, Slot, SlotKind, Value, View
 from seamline.replay.invocation import Renewed
 from seamline.replay.recording import Recording
@@ -169,8 +169,6 @@ def _operand_name(command: Command, position: int) -> str:
 
 def _decoded(command: Command, position: int, operand: Any) -> Any:
     """A packed number, as the user wrote it."""
-    if type(operand) is Geometry:
-        return repr(operand).removeprefix("Geometry")
     if type(operand) is not bytes:
         return operand
     if command.kind is CommandKind.WHILE_LOOP:
