@@ -6,6 +6,7 @@ import contextlib
 import ctypes
 import ctypes.util
 import functools
+import threading
 from collections.abc import Iterator
 from ctypes import POINTER, c_char_p, c_int32, c_size_t, c_uint32, c_void_p
 from typing import Any
@@ -73,9 +74,36 @@ def device_info(device: Any, query: int) -> bytes | None:
     return None if failed else answer.raw
 
 
+class _Creating(threading.local):
+    is_ours = False
+
+
+@functools.cache
+def _launcher_switch() -> _Creating:
+    """PyOpenCL gives each kernel a Python launcher, which it unpickles from a cache on disk.
+
+    Seamline calls none, and so goes without. Other people's kernels get theirs as before.
+    """
+    from pyopencl import invoker
+
+    creating = _Creating()
+    if (generate := getattr(invoker, "generate_enqueue_and_set_args", None)) is None:
+        return creating
+
+    def unless_ours(*args: Any, **kwargs: Any) -> Any:
+        return (None, None) if creating.is_ours else generate(*args, **kwargs)
+
+    invoker.generate_enqueue_and_set_args = unless_ours
+    return creating
+
+
 def create_kernel(program: Any, name: str) -> Any:
-    # PyOpenCL's constructor also generates a Python launcher, which takes a hundred times longer.
     status = c_int32()
     handle = entry("clCreateKernel")(program.int_ptr, name.encode(), status)
     check(status.value, "clCreateKernel")
-    return cl.Kernel.from_int_ptr(handle, retain=False)
+    creating = _launcher_switch()
+    creating.is_ours = True
+    try:
+        return cl.Kernel.from_int_ptr(handle, retain=False)
+    finally:
+        creating.is_ours = False
