@@ -21,8 +21,8 @@ from seamline.kernels.signature import Access
 from seamline.plan.commands import CommandKind
 from seamline.plan.operations import IN_PLACE, Operation
 from seamline.runtime import debugging
+from seamline.runtime.detached import Footprint
 from seamline.runtime.device import Device
-from seamline.runtime.engine import Footprint
 
 _log = logging.getLogger("seamline")
 

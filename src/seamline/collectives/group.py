@@ -23,9 +23,8 @@ from seamline.plan.operations import REDUCTIONS, Operation
 from seamline.process import at_exit, require_own_driver
 from seamline.runtime import debugging
 from seamline.runtime.buffer import Buffer
-from seamline.runtime.context import context
+from seamline.runtime.context import context, require_eager
 from seamline.runtime.device import Device
-from seamline.runtime.engine import require_eager
 from seamline.runtime.packing import describe
 from seamline.runtime.selection import device_for_rank
 from seamline.runtime.work import Work

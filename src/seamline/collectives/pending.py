@@ -11,7 +11,8 @@ from seamline.location import cannot_record, here
 from seamline.plan.commands import CommandKind
 from seamline.runtime.context import context
 from seamline.runtime.deadline import Deadline
-from seamline.runtime.engine import Engine, Footprint
+from seamline.runtime.detached import Footprint
+from seamline.runtime.engine import Engine
 from seamline.runtime.staging import Loan
 from seamline.runtime.work import Work
 

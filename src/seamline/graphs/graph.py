@@ -25,8 +25,7 @@ from seamline.replay.replayer import Replayer
 from seamline.replay.scope import Scope
 from seamline.report.plan import Plan
 from seamline.runtime import debugging
-from seamline.runtime.context import context
-from seamline.runtime.engine import require_eager
+from seamline.runtime.context import context, require_eager
 from seamline.runtime.interop import borrowing, is_foreign
 from seamline.runtime.selection import device_of
 from seamline.runtime.work import Work

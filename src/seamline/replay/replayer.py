@@ -23,7 +23,8 @@ from seamline.replay.recording import Recording, Stats
 from seamline.replay.rehearsal import best_trial
 from seamline.replay.run import Run
 from seamline.replay.scope import Scope
-from seamline.runtime.engine import Engine, Footprint, Submission
+from seamline.runtime.detached import Footprint, Submission
+from seamline.runtime.engine import Engine
 from seamline.runtime.work import Work
 from seamline.timeline import spans
 

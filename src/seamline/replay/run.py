@@ -17,7 +17,8 @@ from seamline.replay.scope import Scope
 from seamline.runtime.context import run_seam
 from seamline.runtime.control import LIMIT, chosen_branch
 from seamline.runtime.deadline import Deadline
-from seamline.runtime.engine import Engine, Footprint
+from seamline.runtime.detached import Footprint
+from seamline.runtime.engine import Engine
 from seamline.runtime.transfers import await_value, peek
 from seamline.runtime.work import deliver
 from seamline.timeline import spans

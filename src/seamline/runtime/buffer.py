@@ -17,8 +17,7 @@ from seamline.plan.commands import FILLING, TRANSFER, CommandKind
 from seamline.plan.views import Array, DType
 from seamline.runtime import debugging, transfers
 from seamline.runtime.allocator import Storage
-from seamline.runtime.context import context
-from seamline.runtime.engine import require_eager
+from seamline.runtime.context import context, require_eager
 from seamline.runtime.packing import describe, element_packer
 from seamline.runtime.shapes import as_dimensions, as_dtype
 from seamline.symbolic.arrays import Placeholder

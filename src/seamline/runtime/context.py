@@ -81,3 +81,10 @@ class _Context(threading.local):
 
 
 context = _Context()
+
+
+def require_eager(what: str, way_out: str) -> None:
+    if isinstance(context.recorder, InSeam):
+        raise cannot_record(what, "this cannot be done inside a seam")
+    if context.recorder is not None:
+        raise cannot_record(what, f"this cannot be recorded. {way_out}")

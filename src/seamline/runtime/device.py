@@ -22,8 +22,9 @@ from seamline.progress import progress
 from seamline.runtime import debugging
 from seamline.runtime.allocator import MemoryStats
 from seamline.runtime.buffer import Buffer
-from seamline.runtime.context import context
-from seamline.runtime.engine import Engine, footprint_of, require_eager
+from seamline.runtime.context import context, require_eager
+from seamline.runtime.detached import footprint_of
+from seamline.runtime.engine import Engine
 from seamline.runtime.events import Event, Semaphore
 from seamline.runtime.factory import KernelFactory
 from seamline.runtime.interop import as_buffer

@@ -11,17 +11,17 @@ import gc
 import threading
 import weakref
 from collections import deque
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from functools import cached_property
-from typing import Any, Protocol, TypeAlias, TypeVar
+from typing import Any, Protocol, TypeVar
 
 from seamline.backends.base import Backend, Mark, Memory, Queue
 from seamline.errors import OutOfMemory
-from seamline.kernels.signature import Access
-from seamline.location import cannot_record, here
+from seamline.location import here
 from seamline.runtime.allocator import Allocator, Storage
 from seamline.runtime.context import InSeam, context
 from seamline.runtime.deadline import Deadline
+from seamline.runtime.detached import Detached, Footprint, Submission, must_precede
 from seamline.runtime.retirement import Release, Retirement
 from seamline.runtime.staging import Loan, StagingPool
 from seamline.runtime.work import deliver_finished
@@ -33,80 +33,11 @@ _MAX_DETACHED = 64
 
 T = TypeVar("T")
 
-Footprint: TypeAlias = dict[Memory, list[tuple[int, int, bool]]]  # start, stop, writes
-
-
-def conflict(a: Footprint, b: Footprint) -> bool:
-    return any(
-        (writes or other_writes) and start < other_stop and other_start < stop
-        for memory in a.keys() & b.keys()
-        for start, stop, writes in a[memory]
-        for other_start, other_stop, other_writes in b[memory]
-    )
-
-
-class Detached(Protocol):
-    """Work that is not on the main queue."""
-
-    @property
-    def mark(self) -> Mark | None:
-        """Its end on the device, if it runs there."""
-
-    @property
-    def footprint(self) -> Footprint | None:
-        """None if all later work must wait for it."""
-
-    @property
-    def is_news(self) -> bool:
-        """False once its failure has been raised; then only its own footprint raises again."""
-
-    def is_over(self) -> bool: ...
-
-    def await_host(self, timeout: float | None) -> bool:
-        """Waits for the part of it that no queue can wait for."""
-
-    def precede(self, queue: Queue) -> None: ...
-
-
-def _must_precede(work: Detached, footprint: Footprint | None) -> bool:
-    theirs = work.footprint
-    return theirs is None or (work.is_news if footprint is None else conflict(footprint, theirs))
-
 
 class Cache(Protocol):
     """Holds device memory that it could make again."""
 
     def shed(self) -> None: ...
-
-
-class Submission:
-    """Work on a queue of its own. It is tracked before it starts, so that no error can hide it."""
-
-    is_news = True
-
-    def __init__(self, queue: Queue, footprint: Footprint, holds: object) -> None:
-        self.queue = queue
-        self.footprint = footprint
-        self.is_growing = True  # while its owner is still queueing it
-        self._holds = holds  # keeps its memory from being reused
-        self._end: Mark | None = None
-
-    @property
-    def mark(self) -> Mark:
-        if self.is_growing:
-            return self.queue.mark()
-        self._end = self._end or self.queue.mark()
-        return self._end
-
-    def is_over(self) -> bool:
-        return not self.is_growing and self.mark.done()
-
-    def await_host(self, timeout: float | None) -> bool:
-        return True
-
-    def precede(self, queue: Queue) -> None:
-        if queue is not self.queue:
-            queue.wait_for(self.mark)
 
 
 engines: weakref.WeakSet[Engine] = weakref.WeakSet()
@@ -169,7 +100,7 @@ class Engine:
         """Makes `queue` wait for what conflicts with the footprint, or with None, for all."""
         self.detached = [work for work in self.detached if not work.is_over()]
         for work in self.detached:
-            if _must_precede(work, footprint):
+            if must_precede(work, footprint):
                 work.precede(queue)
         if queue is not self.main:
             queue.wait_for(self.main.mark())
@@ -192,7 +123,7 @@ class Engine:
     def await_host(self, footprint: Footprint | None, deadline: Deadline) -> None:
         """Does within a time limit the waiting that `order` would do without one."""
         for work in self.detached:
-            if _must_precede(work, footprint) and not work.await_host(deadline.left()):
+            if must_precede(work, footprint) and not work.await_host(deadline.left()):
                 raise deadline.missed()
 
     def synchronize(self, timeout: float | None = None) -> None:
@@ -312,19 +243,3 @@ class Engine:
             self._windows.clear()
             self.backend.release()
             return True
-
-
-def footprint_of(operands: Iterable[Any], accesses: Iterable[Access | None]) -> Footprint:
-    footprint: Footprint = {}
-    for buffer, access in zip(operands, accesses, strict=True):
-        if access is not None and access is not Access.UNUSED:
-            span = (buffer._offset, buffer._offset + buffer._nbytes, access.writes)
-            footprint.setdefault(buffer._storage.memory, []).append(span)
-    return footprint
-
-
-def require_eager(what: str, way_out: str) -> None:
-    if isinstance(context.recorder, InSeam):
-        raise cannot_record(what, "this cannot be done inside a seam")
-    if context.recorder is not None:
-        raise cannot_record(what, f"this cannot be recorded. {way_out}")

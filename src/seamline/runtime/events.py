@@ -10,8 +10,8 @@ import numpy as np
 from seamline.location import bad_argument
 from seamline.plan.commands import CommandKind
 from seamline.process import require_own_driver
+from seamline.runtime.context import require_eager
 from seamline.runtime.deadline import Deadline
-from seamline.runtime.engine import require_eager
 from seamline.runtime.packing import describe, element_packer
 from seamline.runtime.work import deliver_finished
 from seamline.symbolic.numbers import lift

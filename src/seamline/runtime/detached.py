@@ -1,0 +1,85 @@
+"""Work that is not on a device's main queue, and the byte ranges that order it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import Any, Protocol, TypeAlias
+
+from seamline.backends.base import Mark, Memory, Queue
+from seamline.kernels.signature import Access
+
+Footprint: TypeAlias = dict[Memory, list[tuple[int, int, bool]]]  # start, stop, writes
+
+
+def _conflict(a: Footprint, b: Footprint) -> bool:
+    return any(
+        (writes or other_writes) and start < other_stop and other_start < stop
+        for memory in a.keys() & b.keys()
+        for start, stop, writes in a[memory]
+        for other_start, other_stop, other_writes in b[memory]
+    )
+
+
+def footprint_of(operands: Iterable[Any], accesses: Iterable[Access | None]) -> Footprint:
+    footprint: Footprint = {}
+    for buffer, access in zip(operands, accesses, strict=True):
+        if access is not None and access is not Access.UNUSED:
+            span = (buffer._offset, buffer._offset + buffer._nbytes, access.writes)
+            footprint.setdefault(buffer._storage.memory, []).append(span)
+    return footprint
+
+
+class Detached(Protocol):
+    @property
+    def mark(self) -> Mark | None:
+        """Its end on the device, if it runs there."""
+
+    @property
+    def footprint(self) -> Footprint | None:
+        """None if all later work must wait for it."""
+
+    @property
+    def is_news(self) -> bool:
+        """False once its failure has been raised; then only its own footprint raises again."""
+
+    def is_over(self) -> bool: ...
+
+    def await_host(self, timeout: float | None) -> bool:
+        """Waits for the part of it that no queue can wait for."""
+
+    def precede(self, queue: Queue) -> None: ...
+
+
+def must_precede(work: Detached, footprint: Footprint | None) -> bool:
+    theirs = work.footprint
+    return theirs is None or (work.is_news if footprint is None else _conflict(footprint, theirs))
+
+
+class Submission:
+    """Work on a queue of its own. It is tracked before it starts, so that no error can hide it."""
+
+    is_news = True
+
+    def __init__(self, queue: Queue, footprint: Footprint, holds: object) -> None:
+        self.queue = queue
+        self.footprint = footprint
+        self.is_growing = True  # while its owner is still queueing it
+        self._holds = holds  # keeps its memory from being reused
+        self._end: Mark | None = None
+
+    @property
+    def mark(self) -> Mark:
+        if self.is_growing:
+            return self.queue.mark()
+        self._end = self._end or self.queue.mark()
+        return self._end
+
+    def is_over(self) -> bool:
+        return not self.is_growing and self.mark.done()
+
+    def await_host(self, timeout: float | None) -> bool:
+        return True
+
+    def precede(self, queue: Queue) -> None:
+        if queue is not self.queue:
+            queue.wait_for(self.mark)
