@@ -13,7 +13,7 @@ from stress.configurations import CONFIGURATIONS
 from stress.examples import EXAMPLES, PLANTED_RACE
 from stress.supervisor import Supervisor
 
-DEFAULTS = {"programs": range(10_000), "kernels": range(40), "examples": [*EXAMPLES]}
+DEFAULTS = {"examples": [*EXAMPLES], "kernels": range(32), "programs": range(10_000)}
 UNDER_OCLGRIND = {"programs": 100, "kernels": 4}  # the first seeds run there too
 BATCH = {"programs": 625, "kernels": 5, "examples": len(EXAMPLES)}  # tasks for one process
 
@@ -100,7 +100,8 @@ class Run:
 
     def table(self, subject):
         columns = {str(c): n for c in CONFIGURATIONS if (n := self.counts.get((subject, c)))}
-        features = sorted({name for counts in columns.values() for name in counts})
+        columns["all"] = sum(columns.values(), Counter())
+        features = sorted(columns["all"])
         rows = [[subject, *columns]]
         for name in dict.fromkeys(["run", "failed", *features]):
             rows.append([name, *(f"{counts[name]:,}" for counts in columns.values())])

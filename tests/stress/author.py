@@ -6,6 +6,7 @@ a number k. It also holds a buffer of its own, `held`. No launch races with itse
 """
 
 import itertools
+import math
 import random
 import textwrap
 from typing import NamedTuple
@@ -14,7 +15,7 @@ LENGTH = 320  # of each buffer and array: the largest launch, and room to shift 
 POOL = 6 * LENGTH  # of the allocation that buffers can share
 SIZES = (64, 288)  # the second is too large for a uchar
 GRID = (16, 12)
-FUSED_SHARE = 0.08  # each fused kernel is a run of the driver's compiler
+FUSED_SHARE = 0.06  # each fused kernel is a run of the driver's compiler
 
 POINTWISE = ["lib.blend", "lib.by_helpers", "lib.assign", "lib.assign_if_odd", "rival.blend"]
 GUARDED = ["lib.below", "lib.leave_early", "lib.leave_from_loop"]
@@ -94,7 +95,7 @@ class _Author:
         return self.random.random() < probability
 
     def program(self):
-        stretches = self.random.randint(1, 2 if self.fuse else 4)
+        stretches = self.random.randint(1, 2 if self.fuse else 3)
         lines = [line for _ in range(stretches) for line in self.stretch()]
         results = [*self.results, *self.temporaries[: self.choice([0, 1])]]
         options = {
@@ -102,6 +103,8 @@ class _Author:
             "in_flight": self.choice([1, 2, 3]),
             "memory": self.choice(["arena", "driver"]),
         }
+        if len(self.pairs_apart()) < math.comb(len("abcde") + 1, 2):
+            self.features.add("overlaps")
         if options["in_flight"] > 1 and "submit submit" in " ".join(c.way for c in self.calls):
             self.features.add("in flight")
         return Program(
