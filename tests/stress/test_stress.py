@@ -52,4 +52,4 @@ def test_a_run_outlives_a_crash_a_hang_and_a_mismatch(simulated, monkeypatch, ca
     assert crash.startswith("--programs 1\n") and "died of SIGABRT" in crash
     assert hang.startswith("--programs 2\n") and "Timeout" in hang
     assert mismatch.startswith("--programs 3\n") and "wrong bytes" in mismatch
-    assert ["checked", "2"] in map(str.split, mismatch.splitlines())
+    assert ["checked", "2", "2"] in map(str.split, mismatch.splitlines())
