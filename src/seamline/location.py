@@ -28,6 +28,7 @@ def _location(file: str, line: int) -> Location:
     return location
 
 
+@functools.lru_cache(maxsize=4096)
 def _is_internal(file: str) -> bool:
     is_ours = file.startswith(_PACKAGE) and not file.startswith(_PROGRAMS)
     return is_ours or file == contextlib.__file__

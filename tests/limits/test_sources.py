@@ -9,8 +9,8 @@ from limits.capped import outcomes
 from support import first_usable, selecting
 
 from seamline.kernels import cache, limits
-from seamline.kernels.native.includes import take_snapshot
-from seamline.kernels.screening import screen
+from seamline.kernels.frontend.includes import take_snapshot
+from seamline.kernels.frontend.screening import screen
 from seamline.kernels.source import Source
 from seamline.replay import call
 from seamline.symbolic import numbers

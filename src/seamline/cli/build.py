@@ -51,7 +51,7 @@ def run(arguments: argparse.Namespace) -> None:
 
 def _native(source: Source, architecture: str, instances: list[str]) -> Binary:
     from seamline.backends.cuda import native
-    from seamline.kernels.native.includes import take_snapshot
+    from seamline.kernels.frontend.includes import take_snapshot
 
     return native.build(take_snapshot(source), architecture, instances)
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import html
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import cache, cached_property, partial
@@ -15,7 +16,7 @@ from seamline.plan.schedule import Region
 from seamline.plan.views import Slot, SlotKind, View
 from seamline.replay.replayer import Replayer
 from seamline.replay.scope import Scope
-from seamline.report import diagram, dot, explain, page, svg
+from seamline.report import diagram, dot, explain, svg
 from seamline.runtime.buffer import Buffer
 from seamline.tracing.recorder import SymbolicStorage
 
@@ -153,7 +154,13 @@ class Plan:
         return svg.to_svg(diagram.of(self))
 
     def _repr_html_(self) -> str:
-        return page.figure(self)
+        """The picture, with the explanation beside it if there is room."""
+        return (
+            '<div style="display:flex;flex-wrap:wrap;gap:1.5em;align-items:flex-start">'
+            f'<div style="max-width:100%;overflow-x:auto">{self._repr_svg_()}</div>'
+            '<pre style="font-size:12px;max-width:100%;overflow-x:auto">'
+            f"{html.escape(self.explain())}</pre></div>"
+        )
 
     @property
     def _name(self) -> str:

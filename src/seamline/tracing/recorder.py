@@ -102,7 +102,7 @@ class Recorder:
         if self._count >= limits.MAX_COMMANDS:
             problem = f"a graph holds at most {limits.MAX_COMMANDS:,} commands. {limits.SHORTEN}"
             raise cannot_record(label, problem)
-        if device is not None:
+        if device is not None and device is not self.recording.device:
             self.use_device(device, label)
         planned = tuple(map(self._operand, operands, accesses))
         command = Command(kind, label, here(), planned, accesses, payload, (self._count,))
@@ -266,5 +266,5 @@ class Recorder:
         return Placeholder(self, view.root, array, view.steps)
 
     def depend_on_alignment(self, buffer: Buffer, alignment: int) -> None:
-        if isinstance(storage := buffer._storage, SymbolicStorage):
-            storage.alignment = max(storage.alignment, alignment)
+        if type(storage := buffer._storage) is SymbolicStorage and alignment > storage.alignment:
+            storage.alignment = alignment

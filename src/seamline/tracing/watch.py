@@ -16,6 +16,7 @@ import dataclasses
 import functools
 import gc
 import inspect
+import itertools
 import operator
 import sys
 import weakref
@@ -138,25 +139,26 @@ class Watch:
         forward = outer if callable(outer) else None
         bystanders = (getattr(callback, "__code__", None) for callback in gc.callbacks)
         known = {id(code): code for code in bystanders}
-        importing: FrameType | None = None
+        passing_over: FrameType | None = None  # an import or a signal handler, with all it calls
 
         def hook(frame: FrameType, event: str, argument: Any) -> None:
-            nonlocal importing
-            if event == "call" and importing is None:
+            nonlocal passing_over
+            if event == "call" and passing_over is None:
                 code = frame.f_code
                 self.usage.last_entered[id(code)] = self.usage.seams
-                if code.co_name == "_find_and_load":
-                    importing = frame
+                if id(code) in known:
+                    if self._helpers:
+                        self._note_containers(frame)
+                elif code.co_name == "_find_and_load" or _handles_a_signal(frame):
+                    passing_over = frame
                 elif id(code) in HANDOVERS:
                     refuse_handover(frame)
-                elif id(code) not in known:
+                else:
                     known[id(code)] = code
                     self._entered(code, frame.f_globals)
                     self._note_parameters(frame)
-                elif self._helpers:
-                    self._note_containers(frame)
-            elif frame is importing and event == "return":
-                importing = None
+            elif frame is passing_over and event == "return":
+                passing_over = None
                 self._note_imports()
             if forward:
                 forward(frame, event, argument)
@@ -408,6 +410,16 @@ class Watch:
         value = seen.value
         store = None if isinstance(value, tuple | MappingProxyType) else item_store(value, key)
         self._note(seen, fetch, store, f"{seen.label}[{key!r}]", seen.name, fetch(value))
+
+
+def _handles_a_signal(frame: FrameType) -> bool:
+    """Python passes a handler the signal's number, and then the frame that it has interrupted."""
+    code = frame.f_code
+    names = code.co_varnames[: code.co_argcount + bool(code.co_flags & inspect.CO_VARARGS)]
+    given = list(map(frame.f_locals.get, names))
+    if len(given) > code.co_argcount and isinstance(rest := given.pop(), tuple):
+        given += rest
+    return any(type(a) is int and b is frame.f_back for a, b in itertools.pairwise(given))
 
 
 def _is_own_ancestor(seen: Seen) -> bool:

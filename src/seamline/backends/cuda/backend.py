@@ -35,8 +35,8 @@ from seamline.kernels import syntax, translate
 from seamline.kernels.analysis import Analysis, analyze
 from seamline.kernels.binary import Binary, Entry, is_binary
 from seamline.kernels.cache import Built, cached
+from seamline.kernels.frontend.includes import Snapshot, take_snapshot
 from seamline.kernels.native import untyped
-from seamline.kernels.native.includes import Snapshot, take_snapshot
 from seamline.kernels.origin import Origin
 from seamline.kernels.signature import Signature
 from seamline.kernels.source import Source

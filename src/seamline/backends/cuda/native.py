@@ -11,10 +11,10 @@ from collections.abc import Collection, Sequence
 from seamline.backends.cuda import compiler
 from seamline.errors import CompileError
 from seamline.kernels.binary import Binary, Entry
+from seamline.kernels.frontend.includes import Snapshot
+from seamline.kernels.frontend.screening import screen
 from seamline.kernels.native import probe, symbols
-from seamline.kernels.native.includes import Snapshot
 from seamline.kernels.native.outline import outline
-from seamline.kernels.screening import screen
 
 _PTX_ENTRY = re.compile(r"^(?:\.\w+ )*\.entry ([\w$]+)", re.MULTILINE)
 

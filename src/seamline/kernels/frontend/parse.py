@@ -6,10 +6,10 @@ import functools
 import os
 from importlib import resources
 
+from seamline.kernels.frontend.includes import take_snapshot
 from seamline.kernels.frontend.lexer import Token, tokenize
 from seamline.kernels.frontend.libclang import Position, TranslationUnit
-from seamline.kernels.native.includes import take_snapshot
-from seamline.kernels.screening import screen
+from seamline.kernels.frontend.screening import screen
 from seamline.kernels.source import Source
 
 _HEADER = os.path.abspath("/<seamline>/opencl.h")  # exists only in memory

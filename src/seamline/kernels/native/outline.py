@@ -10,8 +10,8 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from contextlib import closing
 
+from seamline.kernels.frontend.includes import Snapshot
 from seamline.kernels.frontend.libclang import Cursor, Kind, TranslationUnit
-from seamline.kernels.native.includes import Snapshot
 
 _UNEXPOSED, _NAMESPACE, _LINKAGE, _FUNCTION_TEMPLATE = 1, 22, 23, 30  # `CXCursorKind`
 _EMPTY_HEADERS = "/<seamline>"  # clang stops following includes at the first that is missing

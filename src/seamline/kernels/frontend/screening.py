@@ -11,10 +11,10 @@ from itertools import groupby
 
 from seamline.errors import CompileError
 from seamline.kernels import limits
+from seamline.kernels.frontend.includes import Snapshot
 from seamline.kernels.frontend.lexer import Token, tokenize
-from seamline.kernels.macros import Macros
-from seamline.kernels.native.includes import Snapshot
-from seamline.kernels.nesting import Nesting
+from seamline.kernels.frontend.macros import Macros
+from seamline.kernels.frontend.nesting import Nesting
 from seamline.kernels.recursion import deep_recursion
 
 _GUARDS = ([b"if"], [b"ifdef"], [b"ifndef"], [b"pragma", b"once"])

@@ -1,4 +1,4 @@
-"""Run a script unchanged, then report on each of its graphs."""
+"""Runs the script under a census of its graphs, and prints or writes the report."""
 
 from __future__ import annotations
 
@@ -13,10 +13,10 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import seamline as sl
+from seamline.cli.explain.census import Account, census
+from seamline.cli.explain.page import page
+from seamline.cli.explain.tracks import Event
 from seamline.cli.failure import Failure, output_file
-from seamline.report.census import Account, census
-from seamline.report.page import page
-from seamline.report.tracks import Event
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -1,17 +1,13 @@
-"""Plans as HTML: a figure for a notebook, and a page for a whole run."""
+"""A whole run as one HTML page: its timeline and its plans."""
 
 from __future__ import annotations
 
 from collections.abc import Iterable
 from html import escape
-from typing import TYPE_CHECKING
 
-from seamline.report import tracks
+from seamline.cli.explain import tracks
+from seamline.cli.explain.census import Account
 from seamline.report.wording import printable
-
-if TYPE_CHECKING:
-    from seamline.report.census import Account
-    from seamline.report.plan import Plan
 
 # The page has no script and loads nothing, and this holds the browser to that.
 _POLICY = "default-src 'none'; style-src 'unsafe-inline'"
@@ -21,16 +17,6 @@ h1 { font-size: 1.5em }
 h2 { font-size: 1.15em; margin: 1.6em 0 0; padding-top: .8em; border-top: 1px solid #d5dae1 }
 p { color: #66707c; margin: .3em 0 .8em }
 """
-
-
-def figure(plan: Plan) -> str:
-    """The picture, with the explanation beside it if there is room."""
-    return (
-        '<div style="display:flex;flex-wrap:wrap;gap:1.5em;align-items:flex-start">'
-        f'<div style="max-width:100%;overflow-x:auto">{plan._repr_svg_()}</div>'
-        '<pre style="font-size:12px;max-width:100%;overflow-x:auto">'
-        f"{escape(plan.explain())}</pre></div>"
-    )
 
 
 def page(title: str, accounts: Iterable[Account], events: list[tracks.Event]) -> str:
@@ -43,5 +29,5 @@ def page(title: str, accounts: Iterable[Account], events: list[tracks.Event]) ->
     ]
     for account in accounts:
         parts.append(f"<section><h2>graph {escape(account.title)}</h2><p>{account.summary()}</p>")
-        parts += [*map(figure, account.plans), "</section>"]
+        parts += [*(plan._repr_html_() for plan in account.plans), "</section>"]
     return "\n".join([*parts, "</html>\n"])
