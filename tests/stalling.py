@@ -1,6 +1,7 @@
 """Holds a device's work up for as long as a test needs."""
 
 import contextlib
+import threading
 from unittest import mock
 
 import seamline as sl
@@ -33,9 +34,13 @@ def stalled(dev):
             gate.set_status(cl.command_execution_status.COMPLETE)
 
     sl.external(close, dev.empty(1, "u1"))
+    # If a driver blocks where no signal reaches it, the test should fail and not hang.
+    watchdog = threading.Timer(30, release)
+    watchdog.start()
     try:
         yield
     finally:
+        watchdog.cancel()
         release()
         dev.synchronize()
 

@@ -135,7 +135,7 @@ class Engine:
             self.await_host(None, deadline)
         with self.lock:
             if self.detached or self._retirement:
-                self.collect()
+                self._retirement.seal(self.ends)
                 self.order(self.main, None)
             mark = self.main.mark()
         deadline.wait_for(mark)

@@ -18,7 +18,7 @@ Release = Callable[[], None]
 
 
 class Retirement:
-    """`retire` is safe in a finaliser, on any thread. `collect` needs the device's lock."""
+    """`retire` is safe in a finaliser, on any thread. The rest needs the device's lock."""
 
     def __init__(self) -> None:
         self._dropped: deque[Release] = deque()
@@ -37,10 +37,14 @@ class Retirement:
         self.living.add(token := object())
         weakref.finalize(owner, when_gone).atexit = False
 
-    def collect(self, ends: Callable[[], list[Mark]]) -> None:
+    def seal(self, ends: Callable[[], list[Mark]]) -> None:
         """`ends` gives the marks that all work so far ends with."""
         if count := len(self._dropped):
             self._batches.append((ends(), deque(self._dropped.popleft() for _ in range(count))))
+
+    def collect(self, ends: Callable[[], list[Mark]]) -> None:
+        """Some drivers wait for all running work before they release anything."""
+        self.seal(ends)
         while self._batches:
             marks, releases = self._batches[0]
             if not all(mark.done() for mark in marks):
