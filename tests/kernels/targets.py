@@ -23,6 +23,10 @@ def _context_and_queue():
     pytest.skip("no OpenCL device can build a kernel")
 
 
+def plain_queue():
+    return _context_and_queue()[1]
+
+
 class OpenCL:
     def __init__(self, text, options=()):
         self.cl = pytest.importorskip("pyopencl")

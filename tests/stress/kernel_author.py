@@ -47,7 +47,7 @@ class Kernel(NamedTuple):
     local_size: int | None
 
 
-def random_source(seed):
+def random_source(seed, barriers_in_branches):
     """Its text, and its kernels."""
     generator = random.Random(seed)
     has_barriers = generator.random() < 0.4
@@ -55,15 +55,16 @@ def random_source(seed):
     for number in range(KERNELS):
         uses_groups = generator.random() < (0.5 if has_barriers else 0.1)
         kernels.append(Kernel(f"k{number}", GROUP if uses_groups else None))
-        author = _Author(generator, uses_groups, has_barriers and uses_groups)
+        author = _Author(generator, uses_groups, has_barriers and uses_groups, barriers_in_branches)
         lines += author.kernel(kernels[-1].name)
     return "\n".join(lines), kernels
 
 
 class _Author(Expressions):
-    def __init__(self, generator, uses_groups, has_barriers):
+    def __init__(self, generator, uses_groups, has_barriers, barriers_in_branches):
         super().__init__(generator)
         self.has_barriers = has_barriers
+        self.group_blocks = [self.group_loop, *[self.group_branch] * barriers_in_branches]
         self.uses_groups = uses_groups
         self.numbers = itertools.count()
         self.unused_names = generator.sample(AWKWARD_NAMES, 4)
@@ -96,7 +97,7 @@ class _Author(Expressions):
             "get_group_id(0)",
             "get_num_groups(0)",
         ] * self.uses_groups
-        self.targets = ["h", *["k"] * self.chance(0.2)]
+        self.targets = ["h", *["k"] * (self.chance(0.2) and "k" not in index)]
         if not self.has_barriers:
             self.exits = [f"{{ {own} = h; return; }}"]
         store = self.choice([f"{own} = h;", f"{own} += h;", f"put(&{own}, h);"])
@@ -121,7 +122,7 @@ class _Author(Expressions):
         kinds += [self.exchange] * 6 if self.in_step else [self.record, self.array]
         blocks = [self.branch, self.loop, self.loop, self.switch, self.shadow]
         blocks += [self.skip] * (not self.uses_groups)
-        blocks += [self.group_loop, self.group_branch] * 4 * self.in_step
+        blocks += self.group_blocks * 4 * self.in_step
         with self.scope():
             outer, lines = {*self.targets, *self.vectors}, []
             for _ in range(count):

@@ -1,7 +1,7 @@
 """Runs random kernels as written, through plain PyOpenCL, and in each form that Seamline makes."""
 
 import numpy as np
-from kernels.targets import OpenCL
+from kernels.targets import OpenCL, plain_queue
 from stress import trials
 from stress.kernel_author import ITEMS, KERNELS, LENGTH, random_source
 
@@ -65,7 +65,9 @@ def check(dev, text, kernels, seed):
 
 
 def check_seed(dev, seed):
-    text, kernels = random_source(seed)
+    # PoCL gets barriers within branches wrong, so it cannot be the judge of them.
+    is_pocl = plain_queue().device.platform.name == "Portable Computing Language"
+    text, kernels = random_source(seed, barriers_in_branches=not is_pocl)
     try:
         return check(dev, text, kernels, seed)
     except Exception as error:
