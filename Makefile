@@ -26,6 +26,7 @@ lint: .venv/.extra-test
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy --strict src
+	$(BIN)/lint-imports --no-cache
 
 stress: .venv/.extra-test
 	@scripts/provide $(STRESS_DRIVERS)
