@@ -17,6 +17,7 @@ import pyopencl as cl
 
 from seamline.backends.base import Function
 from seamline.backends.opencl.api import create_kernel
+from seamline.backends.opencl.sub_buffers import sub_buffer
 from seamline.errors import ArgumentError
 from seamline.kernels.signature import ParameterKind, Signature
 from seamline.plan.commands import Geometry
@@ -113,7 +114,7 @@ class BoundKernel:
             if shifted:
                 set_bytes(extra, _OFFSET(offset))
             elif 0 < offset < memory.nbytes:
-                handle = handle.get_sub_region(offset, memory.nbytes - offset)
+                handle = sub_buffer(handle, offset, memory.nbytes - offset)
                 self._sub_buffers.append(handle)
             set_object(index, handle)
         for index in function.values:
