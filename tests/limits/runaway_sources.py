@@ -81,7 +81,7 @@ report(
         "else if": run("if (*x); else " * 10_000 + ";"),
         "conditionals": run(f"*x = {'*x ? 0 : ' * 10_000} 1;"),
         "just within": run(
-            f"*x = {'x[1] + ' * 4900} 1; *x += {'(int)' * 1200} 1; M4 *x += MAX(1, MAX(2, 3));",
+            f"*x = {'x[1] + ' * 9900} 1; *x += {'(int)' * 1200} 1; M4 *x += MAX(1, MAX(2, 3));",
             f"{STATEMENTS}\n{MAX}\n" + headers("guarded", 40, "#pragma once\n{}{}"),
         ),
     }

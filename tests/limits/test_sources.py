@@ -8,6 +8,7 @@ import pytest
 from limits.capped import outcomes
 from support import first_usable, selecting
 
+import seamline as sl
 from seamline.kernels import cache, limits
 from seamline.kernels.frontend.includes import take_snapshot
 from seamline.kernels.frontend.screening import screen
@@ -39,7 +40,7 @@ REFUSALS = {
 def test_each_limit_is_explained_and_can_be_reached(language, tmp_path):
     environment = os.environ | selecting(first_usable(language))
     found = outcomes("runaway_sources.py", language, env=environment, cwd=tmp_path)
-    assert found.pop("just within") == str(4901 + 1 + 16 + 3)
+    assert found.pop("just within") == str(9901 + 1 + 16 + 3)
     for message, cases in REFUSALS.items():
         for case in cases:
             assert re.match(f"(?s)CompileError: .*{message}", found.pop(case)), case
@@ -60,6 +61,39 @@ def test_each_limit_is_explained_and_can_be_reached(language, tmp_path):
 )
 def test_what_is_long_but_shallow_passes(text):
     screen(take_snapshot(Source(text)))
+
+
+NESTED = "y = " + "MAX(1, " * 60 + "2" + ")" * 60 + ";"
+CHEAP, DEAR = "#define MAX(a, b) fmax(a, b)", "#define MAX(a, b) ((a) > (b) ? (a) : (b))"
+
+
+@pytest.mark.parametrize(
+    ("condition", "holds"),
+    [
+        ("if 1", True),
+        ("if 0", False),
+        ("if FAST", True),
+        ("if SLOW", False),
+        ("ifdef FAST", True),
+        ("ifndef FAST", False),
+        ("if !defined(SLOW)", True),
+        ("if 0\n#if 1\n#endif\n#elif defined SLOW", False),
+        ("ifdef __OPENCL_VERSION__", None),
+        ("if FAST > 2", None),
+    ],
+)
+def test_only_a_branch_that_is_surely_taken_can_be_too_much(condition, holds, monkeypatch):
+    monkeypatch.setattr(limits, "MAX_EXPANSION", 10_000)
+
+    def is_refused(first, second):
+        text = f"#{condition}\n{first}\n#else\n{second}\n#endif\n{NESTED}"
+        try:
+            screen(take_snapshot(Source(text, defines=(("FAST", "1"),))))
+        except sl.CompileError:
+            return True
+        return False
+
+    assert (is_refused(DEAR, CHEAP), is_refused(CHEAP, DEAR)) == (holds is True, holds is False)
 
 
 def test_the_manual_states_the_limits():

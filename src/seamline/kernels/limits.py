@@ -10,8 +10,9 @@ from seamline.files import TooLarge, read_at_most
 MAX_SOURCE_BYTES = 64 << 20  # with its headers
 MAX_INCLUDE_DEPTH = 200  # clang's own
 MAX_EXPANSION = 4_000_000  # tokens that come from macros, or from reading a header again
-MAX_NESTING = 5_000  # levels: each operator of a chain, and each `else if`, is one
-BRACKET = 4  # the levels that a bracket, a cast or a prefix counts for: it takes that much stack
+MAX_NESTING = 10_000  # levels: each operator of a chain is one
+BRANCH = 2  # the levels that an `else if` or a `?` counts for
+BRACKET = 8  # the levels that a bracket, a cast or a prefix counts for: it takes that much stack
 MAX_IMAGE_BYTES = 1 << 30
 
 
@@ -21,8 +22,9 @@ class Excess(Exception):
 
 def too_deep() -> Excess:
     return Excess(
-        f"this is nested too deeply: the limit is a chain of {MAX_NESTING:,} operators or "
-        f"branches, or {MAX_NESTING // BRACKET:,} brackets. Split it into several statements"
+        f"this is nested too deeply: the limit is a chain of {MAX_NESTING:,} operators, "
+        f"{MAX_NESTING // BRANCH:,} branches or {MAX_NESTING // BRACKET:,} brackets. "
+        "Split it into several statements"
     )
 
 

@@ -29,6 +29,9 @@ class Macros:
         self._spent = -source_bytes  # a large library has more use for macros
         self._depth = 0
 
+    def __contains__(self, name: bytes) -> bool:
+        return name in self._defined
+
     def spend(self, tokens: int) -> None:
         self._spent += tokens
         if self._spent > limits.MAX_EXPANSION:

@@ -20,6 +20,7 @@ _RANKS = (
     b"~",
 )
 _RANK_OF = {word: rank for rank, words in enumerate(_RANKS) for word in words.split()}
+_FIRST_OPERATOR = _RANK_OF[b"|"]
 _PREFIX = len(_RANKS)
 _OPENING, _CLOSING = {b"(", b"[", b"{"}, {b")", b"]", b"}"}
 _BEFORE_AN_OPERAND = {*_RANK_OF, *_OPENING, b",", b":", b";"}
@@ -47,7 +48,7 @@ class Nesting:
                 self._chains[_PREFIX] += limits.BRACKET
             else:
                 self._end_chains(rank + 1)
-                self._chains[rank] += 1
+                self._chains[rank] += limits.BRANCH if rank < _FIRST_OPERATOR else 1
         elif word in _OPENING:
             if previous + word == b")(":  # a cast of a cast
                 self._chains[_PREFIX] += limits.BRACKET

@@ -1,7 +1,7 @@
 """Refuses a source that would take a compiler's whole stack or the host's whole memory.
 
-The compilers run inside this process, and do neither gracefully. Conditions are not evaluated:
-every branch is read, and a macro has its latest definition.
+The compilers run inside this process, and do neither gracefully. Where only they can decide an
+`#if`, a source passes if it does with all such conditions true, or with all of them false.
 """
 
 from __future__ import annotations
@@ -11,6 +11,7 @@ from itertools import groupby
 
 from seamline.errors import CompileError
 from seamline.kernels import limits
+from seamline.kernels.frontend.branches import Branches
 from seamline.kernels.frontend.includes import Snapshot
 from seamline.kernels.frontend.lexer import Token, tokenize
 from seamline.kernels.frontend.macros import Macros
@@ -22,9 +23,11 @@ _LEAST_COST = 100  # of reading a header again, in tokens
 
 
 class _Reader:
-    def __init__(self, snapshot: Snapshot) -> None:
+    def __init__(self, snapshot: Snapshot, guess: bool) -> None:
         self._headers = snapshot.headers
         self._macros, self._nesting = Macros(snapshot.size()), Nesting()
+        options = " ".join(snapshot.source.options).encode(errors="surrogatepass")
+        self.branches = Branches(self._macros, options, guess)
         self._seen: set[str] = set()
         self._closed: set[str] = set()  # being read, or perhaps guarded against a second reading
         for name, value in snapshot.source.defines:
@@ -42,6 +45,8 @@ class _Reader:
                     if is_directive:
                         self._obey(tokens[index])
                         done += 1
+                    elif not self.branches.is_read:
+                        done = len(words)
                     else:
                         expansion, done = self._macros.expand(words, done)
                         self._nesting.read(expansion)
@@ -53,7 +58,8 @@ class _Reader:
             self._closed.remove(name)
 
     def _obey(self, directive: Token) -> None:
-        match directive.words():
+        self.branches.follow(words := directive.words())
+        match words if self.branches.is_read else ():
             case [b"define", *_]:
                 self._macros.define(directive.text.partition(b"define")[2])
             case [b"undef", name]:
@@ -68,7 +74,10 @@ class _Reader:
 
 @deep_recursion
 def screen(snapshot: Snapshot) -> None:
-    try:
-        _Reader(snapshot).read(snapshot.source.name, snapshot.text)
-    except CompileError as error:
-        raise CompileError(f"cannot compile {snapshot.source.name}:\n{error}") from None
+    for guess in (True, False):
+        reader = _Reader(snapshot, guess)
+        try:
+            return reader.read(snapshot.source.name, snapshot.text)
+        except CompileError as error:
+            if not guess or not reader.branches.has_guessed:
+                raise CompileError(f"cannot compile {snapshot.source.name}:\n{error}") from None
