@@ -26,12 +26,19 @@ def closure(x):
     sl.host(lambda: noted.values)  # wrong
 
 
+def there_and_back(x):
+    host = np.full(4, setting(), "f4")
+    x.write(host)  # wrong
+    x.read(out=host)
+
+
 LOG = np.zeros((3, 4), "f4")
 CASES = {
     "a value was np.float32(1.0) and is now np.float32(2.0)": branch,
     "the target is another buffer": lambda x: x[setting()].fill(0),  # wrong
     "was float32[1] and is now float32[2]": lambda x: x[: setting()].fill(0),  # wrong
     "other contents": lambda x: x.write(np.full(4, setting(), "f4")),  # wrong
+    "the source is another": there_and_back,
     "a further command": lambda x: [x.fill(0) for _ in range(setting())],  # wrong
     "no longer issued": lambda x: [x.fill(0) for _ in range(3 - setting())],  # wrong
     "in the place of": lambda x: x.fill(0) if setting() == 1 else x.copy_from(x),  # wrong

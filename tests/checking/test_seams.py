@@ -56,7 +56,8 @@ def test_a_read_that_only_the_results_give_away(dev, dtype):
 
 @both_ways
 @pytest.mark.parametrize(
-    "reader", [np.sum, list, np.sort, lambda a: a[9], lambda a: a[8:].tolist(), lambda a: a[[9]]]
+    "reader",
+    [np.sum, list, str, np.sort, lambda a: a[9], lambda a: a[8:].tolist(), lambda a: a[[9]]],
 )
 def test_a_host_function_that_reads_unwritten_memory(dev, way, reader):
     x = dev.empty(16, "i4")

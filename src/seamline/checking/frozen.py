@@ -50,12 +50,15 @@ class _Side:
         self.scope = scope
         self._numbers: dict[Slot, int] = {}
         self._blank: set[HostRoot] = set()  # arrays whose contents at the start may mean nothing
-        commands = list(flattened(scope.recording.commands))
-        for command in commands:
+        self._sent: set[HostView] = set()  # before anything could have filled them
+        for command in flattened(scope.recording.commands):
+            roots = {x.root for x in command.operands if type(x) is HostView}
             if command.kind is CommandKind.READ or (makes_blank_arrays and command.kind in _SEAMS):
-                self._blank.update(x.root for x in command.operands if type(x) is HostView)
+                self._blank |= roots
+            elif command.kind is CommandKind.WRITE and not roots & self._blank:
+                self._sent.add(command.operands[1])
         if makes_blank_arrays:
-            sent = {c.operands[1].root for c in commands if c.kind is CommandKind.WRITE}
+            sent = {view.root for view in self._sent}
             returned = {x.root for x in leaves(scope.recording.result) if type(x) is HostView}
             self._blank |= returned - sent
 
@@ -74,7 +77,7 @@ class _Side:
     def essence(self, view: HostView) -> object:
         """What an array holds; or where it is, if it is there to be filled."""
         array, root = self.scope.array(view), view.root
-        if root not in self._blank and not array.dtype.hasobject:
+        if (root not in self._blank or view in self._sent) and not array.dtype.hasobject:
             return without_padding(array)
         is_lasting = root.argument is not None or (root.held is not None and root.held.base is None)
         return (array.ctypes.data, array.strides) if is_lasting else None

@@ -90,9 +90,11 @@ class Watched(np.ndarray[Any, Any]):
         return _plain(self).item(*index)
 
     def __repr__(self) -> str:
+        _note(self)
         return repr(_plain(self))
 
     def __str__(self) -> str:
+        _note(self)
         return str(_plain(self))
 
 

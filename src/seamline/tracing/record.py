@@ -82,7 +82,7 @@ def record(
         ],
         _held_extents(recording),
         Extents({(v.start, v.stop) for v in recorder.host_arrays.views if v.root.make is None}),
-        watch.usage.mentions_any({"empty", "empty_like", "pinned"}),
+        watch.usage.mentions_any({"empty", "empty_like", "ndarray", "pinned"}),
     )
     conditions.contacts = conditions.contacts_of(call)
     _merge_with_held(recorder, call, conditions)
