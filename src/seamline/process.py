@@ -47,14 +47,13 @@ def at_exit(function: Callable[[], object]) -> Callable[[], None]:
 
 
 def last_at_exit(function: Callable[[], object]) -> None:
-    """As `at_exit`, but after all exit handlers, however early they were registered."""
-    owner = os.getpid()
+    """Has it called after all exit handlers, in whichever process has started the drivers."""
 
     class Last:
         def __call__(self) -> None: ...
 
         def __del__(self) -> None:  # Python drops the handlers once it has run them all
-            if os.getpid() == owner:
+            if _has_driver and not _driver_is_the_parents:
                 function()
 
     atexit.register(Last())

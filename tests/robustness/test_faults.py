@@ -192,7 +192,7 @@ def test_a_failure_to_load_or_release_kernels_leaks_nothing(simulated, holdings)
         assert holdings() == before
 
 
-@pytest.mark.parametrize("way", ["lambda function: function", "sl.graph(fuse=False)"])
+@pytest.mark.parametrize("way", ["lambda function: function", "sl.graph"])
 def test_a_crash_names_its_likely_command_and_says_to_restart(cuda, way):
     done = run_python(
         f"""
@@ -203,7 +203,7 @@ def test_a_crash_names_its_likely_command_and_says_to_restart(cuda, way):
         x, way = dev.zeros(1, "i4"), {way}
         way(lambda: lib.tame(x, global_size=1))()
         dev.synchronize()
-        way(lambda: lib.wild(x, global_size=1))()
+        way(lambda: [lib.wild(x, global_size=1) for _ in range(3)])()
         for use in (x.read, dev.synchronize):
             try:
                 use()

@@ -132,12 +132,16 @@ def block():
     raise Blocked
 
 
-@pytest.mark.parametrize("loop", ["fill", "write", "replay", "submit", "fetch", "event", "grow"])
+LOOPS = ["fill", "write", "replay", "nested", "external", "submit", "fetch", "event", "grow"]
+
+
+@pytest.mark.parametrize("loop", LOOPS)
 def test_a_loop_that_never_waits_is_held_back(dev, loop):
     if dev.framework is sl.Framework.CUDA and not simulator.is_installed():
         pytest.skip("the driver's own queue fills first, and blocks the launch")
     x, host = dev.zeros(1, "f4"), np.zeros(1, "f4")
-    replay = sl.graph(fuse=False)(lambda: [x.fill(k) for k in range(50)])
+    replay = sl.graph(fuse=False, inline=False)(lambda: [x.fill(k) for k in range(50)])
+    nested = sl.graph(fuse=False)(lambda: replay())
     submit = sl.graph(in_flight=2)(lambda: x.fill(1)).submit
     fetch = sl.graph(lambda: x.read()).submit
     peak = max(dev.memory_stats().peak, 256 * MIB)
@@ -145,6 +149,8 @@ def test_a_loop_that_never_waits_is_held_back(dev, loop):
         "fill": (lambda k: x.fill(1), 21_000),
         "write": (lambda k: x.write(host), 70),
         "replay": (lambda k: replay(), 420),
+        "nested": (lambda k: nested(), 420),
+        "external": (lambda k: sl.external(lambda queue, x: None, x), 21_000),
         "submit": (lambda k: submit(), 70),
         "fetch": (lambda k: fetch(), 70),
         "event": (lambda k: dev.event(), 70),
@@ -155,6 +161,16 @@ def test_a_loop_that_never_waits_is_held_back(dev, loop):
         for k in range(most):
             turn(k)
     dev._engine._trim()
+
+
+def test_the_staging_memory_of_a_burst_is_not_kept(simulated, holdings):
+    fetch, x = sl.graph(lambda x: x.read()), simulated.zeros(9 * MIB, "u1")
+    before = holdings()["host_allocations"]
+    with stalled(simulated):
+        for _ in range(12):
+            fetch.submit(x)
+    simulated.synchronize()
+    assert simulator.live_objects()["host_allocations"] <= before + 9
 
 
 def test_a_dropped_device_gives_back_what_it_took(simulated, holdings):

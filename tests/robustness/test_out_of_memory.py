@@ -118,3 +118,24 @@ def test_a_cap_on_the_process_is_out_of_memory_and_no_crash(opencl):
         pytest.skip("the cap is on host memory")
     done = run_python(code, **selecting(opencl))
     assert done.stdout == "[7] [1]\n", done.stderr
+
+
+def test_a_submission_that_nobody_waits_for_gives_way(cramped):
+    sl.graph(lambda x: x[0].read()).submit(cramped.zeros(10 * MIB, "u1"))
+    assert contents(cramped.full(10 * MIB, 1, "u1")[0]) == [1]
+
+
+def test_making_room_spares_a_table_on_its_way_to_another_queue(simulated, kernels):
+    @sl.graph(in_flight=2)
+    def step(xs, a):
+        for x in xs:
+            kernels.add(x, a, global_size=x.size)
+
+    xs = [simulated.zeros(size, "f4") for size in range(1, 30)]
+    for a in range(8):
+        simulator.reseed(a)
+        step.plan(xs, a).nodes()  # sends the table, and submits nothing
+        simulated._engine._shed()
+    step(xs, 1)
+    step.submit(xs, 2).wait()
+    assert contents(xs[0]) == [3]

@@ -158,3 +158,21 @@ def test_ctrl_c_ends_a_program_whose_work_never_does(dev):
     )
     assert done.returncode == -signal.SIGINT
     assert done.stderr.splitlines()[-1] == "KeyboardInterrupt"
+
+
+def test_a_finaliser_may_wait_for_the_device_while_python_ends(opencl):
+    done = run(
+        opencl,
+        """
+        slow = dev.compile("kernel void k(volatile global float *x) { while (++*x < 9e6f); }").k
+        class Late:
+            def __del__(self):
+                slow(x, global_size=1)
+                os.write(1, b"%d" % x.read()[0])
+        slow(x, global_size=1)
+        x.read()
+        x.fill(0)
+        late = Late()
+        """,
+    )
+    assert (done.returncode, done.stdout, done.stderr) == (0, "9000000", "")

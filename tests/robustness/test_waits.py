@@ -6,6 +6,7 @@ import os
 import signal
 import sys
 import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -104,6 +105,21 @@ def test_a_call_that_was_given_up_leaves_its_array_alone(dev):
     x.write(out)
     dev.synchronize()
     assert out.tolist() == contents(x) == [7, 7]
+
+
+@pytest.mark.parametrize("size", [4, 1 << 20])
+def test_a_read_that_was_given_up_leaves_even_a_pinned_array_alone(dev, size):
+    x, out = dev.full(size, 7, "u1"), dev.pinned(size, "u1")
+    with interrupted(dev):
+        out[:] = 1
+        x.read(out)
+    assert (out == 1).all()
+    assert (x.read(out) == 7).all()
+
+
+def test_a_timeout_holds_while_another_thread_has_the_device(dev):
+    with ThreadPoolExecutor(1) as pool, dev._engine.lock, pytest.raises(sl.Timeout):
+        pool.submit(dev.synchronize, 0.01).result(30)
 
 
 def interrupted_at(count, function, *args):

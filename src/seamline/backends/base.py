@@ -89,7 +89,7 @@ class Op:
     payload: Any
     operands: list[Any]
     bodies: tuple[Body, ...] = ()
-    site: Site | None = None  # of a recorded command; an eager one is at the caller's line
+    sites: Sequence[Site] = ()  # of the recorded commands that it stands for
 
 
 class Body(NamedTuple):

@@ -75,6 +75,7 @@ class Instance:
         self.bases = bases
         self.scope: Scope | None = scope  # only while regions are prepared or refreshed
         self._values = scope.values
+        self._sites = scope.recording.sites
         self._slot_uses: defaultdict[Slot, list[_Use]] = defaultdict(list)
         self._value_uses: defaultdict[int, list[_Use]] = defaultdict(list)
         self._stale: defaultdict[Region | None, dict[Any, None]] = defaultdict(dict)
@@ -107,7 +108,7 @@ class Instance:
 
     def _op(self, region: Region, command: Command) -> Op:
         op = Op(command.kind, command.payload, list(command.operands))
-        op.site = (command.label, command.location)
+        op.sites = [self._sites[index] for index in command.origins if index in self._sites]
         if command.kind is CommandKind.EXTERNAL:
             op.payload = Captured(self, command)
         elif command.kind is CommandKind.COLLECTIVE:  # to a back end, one more piece to capture

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
-from seamline.plan.commands import Command
+from seamline.backends.base import Site
+from seamline.plan.commands import Command, flattened
 from seamline.plan.views import Slot
 from seamline.runtime.allocator import Storage
 from seamline.symbolic.numbers import Trace
@@ -39,3 +41,8 @@ class Recording:
     storages: set[Storage] = field(default_factory=set)  # foreign ones may share a held slot
     fresh: list[Slot] = field(default_factory=list)
     made_in_body: dict[int, list[object]] = field(default_factory=dict)  # by command index
+
+    @cached_property
+    def sites(self) -> dict[int, Site]:
+        """By command index."""
+        return {each.origins[0]: (each.label, each.location) for each in flattened(self.commands)}

@@ -102,7 +102,7 @@ class Replayer:
         self._drop_lanes()
         self.plan = plan
         self._turn = 0
-        self._size = sum(1 for _ in plan.schedule.commands())
+        self._size = sum(1 for _ in flattened(plan.schedule.commands()))
         steps = plan.schedule.steps
         has_own_memory = recording.fresh or plan.staging.nbytes
         self._is_one_launch = (
@@ -210,15 +210,13 @@ class Replayer:
         targets = [scope.array(command.operands[0]) for command in deliveries]
 
         def finish() -> Any:
-            if deliveries:
-                self._engine.confirm()
             for command, target in zip(deliveries, targets, strict=True):
                 command.payload(target, scope.array(command.operands[1]))
             if deliveries and scope.staging is not None:
                 scope.staging.end(scope.end)
             return scope.result()
 
-        return Work(mark, finish, targets)
+        return Work(mark, finish, targets, self._engine.confirm if deliveries else None)
 
     def _run(self, scope: Scope, mark_end: bool) -> tuple[list[Command], Mark | None]:
         """Returns the copies still owed to host arrays, and the mark that they wait for."""
@@ -251,6 +249,7 @@ class Replayer:
 
     def _run_detached(self, run: Run, instance: Instance, scope: Scope) -> Mark:
         submission = Submission(instance.queue, self._footprint(instance.bases), (self, scope))
+        submission.is_growing = True
         try:
             self._engine.detach(submission)
             self._stats.replays += 1

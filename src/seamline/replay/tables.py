@@ -6,6 +6,7 @@ from typing import Any
 
 from seamline.backends.base import Op, Queue
 from seamline.plan.commands import CommandKind, Table
+from seamline.runtime.detached import Submission
 from seamline.runtime.engine import Engine
 
 
@@ -17,15 +18,17 @@ class DeviceTable:
         self.operands: list[Any] = [operand for _, operand in table.entries]
 
     def send(self, queue: Queue) -> None:
-        """In queue order, so launches that are pending keep the table that they had."""
+        """In queue order, so pending launches keep the table that they had. Needs the lock."""
         engine, nbytes = self._engine, self.storage.nbytes
-        staging = engine.take_staging(nbytes)
+        staging = engine.take_staging_at_once(nbytes)
         data = staging.host.data
         for offset, entry in zip(self._offsets, self.operands, strict=True):
             if type(entry) is tuple:
                 entry = (engine.backend.address_of(entry[0]) + entry[1]).to_bytes(8, "little")
             data[offset : offset + len(entry)] = entry
         if queue is not engine.main:  # the storage may have had work queued there
+            # Tracked on its own, since no submission need follow.
+            engine.detached.append(Submission(queue, {}, self.storage))
             queue.wait_for(engine.main.mark())
         queue.run(Op(CommandKind.WRITE, nbytes, [(self.storage.memory, 0), (staging.memory, 0)]))
         staging.end(queue.mark())

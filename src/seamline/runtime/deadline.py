@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
 from numbers import Real
+from threading import TIMEOUT_MAX, RLock
 from time import perf_counter
 
 from seamline.backends.base import Mark
@@ -29,8 +32,21 @@ class Deadline:
     def left(self) -> float | None:
         return None if self.timeout is None else max(self._end - perf_counter(), 0)
 
-    def wait_for(self, mark: Mark) -> None:
-        left = None if self.timeout is None else self.left()
+    def holding(self, lock: RLock) -> AbstractContextManager[object]:
+        """Another thread may hold a device's lock while it waits for other ranks."""
+        return lock if self.timeout is None else self._holding(lock)
+
+    @contextmanager
+    def _holding(self, lock: RLock) -> Iterator[None]:
+        if not lock.acquire(timeout=min(self.left() or 0, TIMEOUT_MAX)):
+            raise self.missed()
+        try:
+            yield
+        finally:
+            lock.release()
+
+    def wait_for(self, mark: Mark, at_least: float = 0) -> None:
+        left = None if self.timeout is None else max(self._end - perf_counter(), at_least)
         if spans.current is None:
             is_reached = mark.wait(left)
         else:

@@ -63,7 +63,7 @@ class Submission:
     def __init__(self, queue: Queue, footprint: Footprint, holds: object) -> None:
         self.queue = queue
         self.footprint = footprint
-        self.is_growing = True  # while its owner is still queueing it
+        self.is_growing = False  # true while its owner queues it without holding the lock
         self._holds = holds  # keeps its memory from being reused
         self._end: Mark | None = None
 

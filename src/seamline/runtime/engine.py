@@ -120,7 +120,15 @@ class Engine:
         if oldest is not None:
             oldest.wait()
 
-    def await_host(self, footprint: Footprint | None, deadline: Deadline) -> None:
+    def await_writers(self, footprint: Footprint, deadline: Deadline) -> None:
+        """Waits until a command with this footprint could start at once."""
+        self._await_host(footprint, deadline)
+        with deadline.holding(self.lock):
+            self.order(self.main, footprint)
+            mark = self.main.mark()
+        deadline.wait_for(mark)
+
+    def _await_host(self, footprint: Footprint | None, deadline: Deadline) -> None:
         """Does within a time limit the waiting that `order` would do without one."""
         for work in self.detached:
             if must_precede(work, footprint) and not work.await_host(deadline.left()):
@@ -132,8 +140,8 @@ class Engine:
 
     def _drain(self, deadline: Deadline) -> None:
         if self.detached:
-            self.await_host(None, deadline)
-        with self.lock:
+            self._await_host(None, deadline)
+        with deadline.holding(self.lock):
             if self.detached or self._retirement:
                 self._retirement.seal(self.ends)
                 self.order(self.main, None)
@@ -160,6 +168,11 @@ class Engine:
             if isinstance(found, Loan):
                 return found
             (deadline or Deadline("transfer")).wait_for(found)
+
+    def take_staging_at_once(self, nbytes: int) -> Loan:
+        """For a caller that holds the lock. Its next `pace` does the waiting instead."""
+        self._budget -= _WINDOW // 4
+        return self._locked_with_room(self._staging.take_at_once, nbytes, "bytes of staging memory")
 
     def _locked_with_room(self, take: Callable[[int], T], nbytes: int, unit: str) -> T:
         def attempt() -> T:
@@ -195,7 +208,7 @@ class Engine:
         ) from None
 
     def _trim(self) -> None:
-        self._drain(Deadline("allocation"))
+        self.synchronize()  # which also ends the submissions that nobody has waited for
         with self.lock:
             self.allocator.trim()
             self._staging.trim()

@@ -131,6 +131,7 @@ def external(function: Callable[..., Any], /, *args: Any, capture: bool = False)
 
     with engine.main.foreign() as queue:
         run_seam(name_of(function), function, queue, *_replaced(args, native))
+    engine.pace(1)
 
 
 class NativeCall:

@@ -15,6 +15,15 @@ from seamline.runtime.retirement import Release
 
 _MOST_BYTES = 128 << 20  # of each size
 _MOST_BLOCKS = 64
+_ALWAYS_KEPT = 8  # however large: a pipeline's submissions bring theirs back together
+
+
+def _size_class(nbytes: int) -> int:
+    return max(4096, 1 << (nbytes - 1).bit_length())
+
+
+def _most_blocks(size: int) -> int:
+    return min(_MOST_BLOCKS, max(2, _MOST_BYTES // size))
 
 
 class Loan:
@@ -46,20 +55,27 @@ class StagingPool:
 
     def take(self, nbytes: int) -> Loan | Mark:
         """A block, or, if the host is too far ahead of the device, a mark to wait for first."""
-        size = max(4096, 1 << (nbytes - 1).bit_length())
+        size = _size_class(nbytes)
         blocks = self._blocks[size]
-        if blocks:
-            busy_until = blocks[0][1]
-            if busy_until is None or busy_until.done():
-                return Loan(self, blocks.popleft()[0])
-            if len(blocks) >= min(_MOST_BLOCKS, max(2, _MOST_BYTES // size)):
-                return busy_until
+        is_full = len(blocks) >= _most_blocks(size)
+        if is_full and (busy_until := blocks[0][1]) and not busy_until.done():
+            return busy_until
+        return self.take_at_once(nbytes)
+
+    def take_at_once(self, nbytes: int) -> Loan:
+        size = _size_class(nbytes)
+        blocks = self._blocks[size]
+        if blocks and ((busy_until := blocks[0][1]) is None or busy_until.done()):
+            return Loan(self, blocks.popleft()[0])
         return Loan(self, self._backend.allocate_pinned(size))
 
     def put(self, memory: Memory, busy_until: Mark | None) -> None:
         """Needs no lock."""
         blocks = self._blocks[memory.nbytes]
-        (blocks.append if busy_until else blocks.appendleft)((memory, busy_until))
+        if len(blocks) >= max(_most_blocks(memory.nbytes), _ALWAYS_KEPT):
+            self.retire(partial(self._backend.free, memory))
+        else:
+            (blocks.append if busy_until else blocks.appendleft)((memory, busy_until))
 
     def trim(self) -> None:
         for blocks in self._blocks.values():

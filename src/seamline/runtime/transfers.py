@@ -26,6 +26,8 @@ if TYPE_CHECKING:
 
 _CHUNK = 16 << 20
 _POLL_INTERVAL = 1e-4
+_WORTH_A_ROUND_TRIP = 256 << 10  # bytes; fewer reach even a pinned array sooner through staging
+_COPY_TIME = 1.0  # seconds that a copy gets to finish, once it is the device's next work
 
 
 class _Pinned:
@@ -107,10 +109,17 @@ def read(buffer: Buffer, out: Array, timeout: float | None = None) -> None:
     engine, deadline = buffer._device._engine, Deadline("read", timeout)
     memory, offset = buffer._address("read")
     deliver(out, deadline)
-    if engine.detached:
-        engine.await_host({memory: [(offset, offset + out.nbytes, False)]}, deadline)
-    if timeout is None and (direct := _pinned_address(engine, out)):
-        deadline.wait_for(_queue(engine, CommandKind.READ, (memory, offset), direct, out.nbytes))
+    is_direct = timeout is None and out.nbytes >= _WORTH_A_ROUND_TRIP
+    direct = _pinned_address(engine, out) if is_direct else None
+    if direct or timeout is not None:
+        # Earlier work first, so that no copy is queued yet if that wait is given up.
+        engine.await_writers({memory: [(offset, offset + out.nbytes, False)]}, deadline)
+    if direct:
+        mark = _queue(engine, CommandKind.READ, (memory, offset), direct, out.nbytes)
+        try:
+            deadline.wait_for(mark)
+        finally:
+            mark.wait(_COPY_TIME)
         return
     landing = out if out.flags.c_contiguous else np.empty(out.shape, out.dtype)
     data = _flat_bytes(landing)
@@ -118,11 +127,7 @@ def read(buffer: Buffer, out: Array, timeout: float | None = None) -> None:
         chunk, source = data[start : start + _CHUNK], (memory, offset + start)
         staging = engine.take_staging(chunk.size, deadline)
         mark = _queue(engine, CommandKind.READ, source, (staging.memory, 0), chunk.size)
-        try:
-            deadline.wait_for(mark)
-        except BaseException:
-            staging.end(mark)
-            raise
+        deadline.wait_for(mark, _COPY_TIME)
         chunk[:] = staging.host[: chunk.size]
         staging.end(None)
     if landing is not out:

@@ -25,7 +25,9 @@ class Work:
         mark: Mark | None,
         finish: Callable[[], Any],
         targets: Sequence[Array] = (),
+        confirm: Callable[[], None] | None = None,
     ) -> None:
+        self._confirm = confirm  # raises if the results are void; only this may lock the device
         self._mark = mark
         self._finish: Callable[[], Any] | None = finish
         self._result: Any = None
@@ -57,12 +59,15 @@ class Work:
             earlier._complete(deadline)
         if (mark := self._mark) is not None:
             deadline.wait_for(mark)
+        if (confirm := self._confirm) is not None:
+            try:
+                confirm()
+            except Error as failure:  # it says so only once, and this must at every wait
+                self._failure = failure
+                self._end()
         with _lock:
             if self._finish is not None:
-                try:
-                    self._result = self._finish()
-                except Error as failure:  # its results are void, however often it is asked
-                    self._failure = failure
+                self._result = self._finish()
                 self._end()
         if self._failure is not None:
             raise self._failure
@@ -71,7 +76,7 @@ class Work:
         """Nothing is written to the host after this."""
         with _lock:
             _undelivered.pop(self, None)
-            self._finish = self._mark = None
+            self._finish = self._mark = self._confirm = None
 
     def _predecessors(self) -> list[Work]:
         """Earlier submissions that write the same host memory, and so must deliver first."""

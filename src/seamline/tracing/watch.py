@@ -163,8 +163,8 @@ class Watch:
             if forward:
                 forward(frame, event, argument)
 
-        sys.setprofile(hook)
         try:
+            sys.setprofile(hook)
             yield
         finally:
             sys.setprofile(forward)

@@ -12,7 +12,7 @@ from seamline.backends.base import Body, Site
 from seamline.plan.commands import CommandKind
 
 _WORTH_PRUNING = 16
-_MOST_NAMED = 6
+_NAMED = 4  # of the earliest suspects, and of the latest
 
 
 class Launched:
@@ -24,8 +24,8 @@ class Launched:
 
 def _sites(body: Body) -> Iterator[Site]:
     for op in body.ops:
-        if op.site and op.kind in (CommandKind.KERNEL, CommandKind.EXTERNAL):
-            yield op.site
+        if op.kind in (CommandKind.KERNEL, CommandKind.EXTERNAL):
+            yield from op.sites
         for inner in op.bodies:
             yield from _sites(inner)
 
@@ -58,7 +58,6 @@ def suspects() -> str:
     names = [f"{label} at {location}" for label, location in dict.fromkeys(sites)]
     if not names:
         return "Seamline had queued no kernel, so it was likely another library's"
-    if len(names) == 1:
-        return f"the likely command is {names[0]}"
-    more = f", or one of {len(names) - _MOST_NAMED} more" if len(names) > _MOST_NAMED else ""
-    return f"the likely command is {' or '.join(names[:_MOST_NAMED])}{more}"
+    if len(names) > 2 * _NAMED:
+        names[_NAMED:-_NAMED] = [f"one of {len(names) - 2 * _NAMED} others"]
+    return f"the likely command is {' or '.join(names)}"

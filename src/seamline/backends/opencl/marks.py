@@ -10,6 +10,7 @@ import ctypes
 import math
 import os
 import queue
+import sys
 import threading
 from time import perf_counter, sleep
 from typing import Any
@@ -75,6 +76,8 @@ class OpenClMark(Mark):
         return self.done()
 
     def _sleep(self) -> bool:
+        if sys.is_finalizing():  # no other thread runs any more
+            return self._poll(math.inf)
         try:
             waiter = _idle.pop() if _idle else _Waiter()
         except (IndexError, RuntimeError):  # another thread took it, or Python starts no more
