@@ -17,6 +17,7 @@ from seamline.backends.opencl.kernels import BoundKernel
 from seamline.backends.opencl.lanes import LanedRegion
 from seamline.backends.opencl.marks import OpenClMark
 from seamline.backends.opencl.region import Region
+from seamline.backends.opencl.sub_buffers import sub_buffer
 from seamline.plan.commands import CommandKind
 from seamline.plan.hazards import Edges
 from seamline.plan.views import DType
@@ -110,7 +111,7 @@ class OpenClQueue(Queue):
         data, nbytes = memory.handle, math.prod(shape) * dtype.itemsize
         if offset and nbytes and offset % (self.backend.device.mem_base_addr_align // 8) == 0:
             # Much of PyOpenCL refuses an array that does not start where its buffer does.
-            data, offset = data.get_sub_region(offset, nbytes), 0
+            data, offset = sub_buffer(data, offset, nbytes), 0
         array = Array(self.handle, shape, dtype, data=data, offset=offset)
         if owner is not None:
             self.shared = True
