@@ -185,6 +185,7 @@ class Replayer:
                 or spans.current
             ):
                 return False
+            _kept = self._lanes  # an update that runs out of memory sheds plans, this one too
             try:
                 self._stats.updates += instance.update(values, None)
             except BaseException as error:
