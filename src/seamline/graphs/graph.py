@@ -12,10 +12,8 @@ from collections.abc import Callable
 from dataclasses import astuple
 from typing import Any, Generic, Literal, TypeVar, overload
 
-from seamline.checking.checker import Checker
 from seamline.collector import collector_paused
 from seamline.graphs.cache import Entry, PlanCache
-from seamline.graphs.debugged import call_checked, submitted
 from seamline.graphs.repeat import MISSED, Repeat
 from seamline.location import bad_argument, cannot_record, user_frame
 from seamline.optimize.pipeline import Options
@@ -132,6 +130,8 @@ class Graph(Generic[R]):
         if any(map(is_foreign, call.objects[instance is not None :])):
             return self._with_buffers(self._submit, call, instance, args, kwargs)
         if (debugging.is_on or self._is_new) and debugging.refresh():
+            from seamline.graphs.debugged import submitted
+
             return submitted(call, self._debug(call, instance, args, kwargs))
         entry, scope = self._prepare(call, instance, args, kwargs)
         return entry.replayer.submit(scope)
@@ -146,6 +146,9 @@ class Graph(Generic[R]):
 
     def _debug(self, call: Call, instance: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> R:
         """A call under `SEAMLINE_EAGER` or `SEAMLINE_CHECK`."""
+        from seamline.checking.checker import Checker  # here, so that only its users load it
+        from seamline.graphs.debugged import call_checked
+
         checker, self._repeat = debugging.checker, None
         if debugging.is_eager or not isinstance(checker, Checker):
             return self.__wrapped__(*(args if instance is None else (instance, *args)), **kwargs)

@@ -1,7 +1,7 @@
 """`SEAMLINE_CHECK` and `SEAMLINE_EAGER`, and all that the runtime knows of the checker.
 
 Launches and replays only test the attributes below. The environment is read again wherever that
-is cheap beside the work anyway: when a buffer or a graph is made.
+is cheap beside the work anyway: when a buffer is made, and at a graph's first call.
 """
 
 from __future__ import annotations
