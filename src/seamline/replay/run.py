@@ -50,12 +50,11 @@ class Run:
                 except NoRoomToLaunch:
                     what = f"the temporaries of graph '{self._scope.recording.name}'"
                     signalled = self._engine.make_room_for(what, partial(self._launch, step))
+                if announced:  # a long loop must not pile up those that are over
+                    self._collectives = [each for each in self._collectives if not each.is_over()]
                 for channel, pending in announced:
                     channel.launched(pending)
-                    self._collectives = [
-                        *(p for p in self._collectives if not p.is_over()),
-                        pending,
-                    ]
+                    self._collectives.append(pending)
                 if signalled:
                     self.marks.update(zip(step.signals, signalled, strict=True))
                 continue

@@ -57,13 +57,14 @@ class StagingPool:
         """A block, or, if the host is too far ahead of the device, a mark to wait for first."""
         size = _size_class(nbytes)
         blocks = self._blocks[size]
-        is_full = len(blocks) >= _most_blocks(size)
-        if is_full and (busy_until := blocks[0][1]) and not busy_until.done():
-            return busy_until
-        return self.take_at_once(nbytes)
+        if len(blocks) >= _most_blocks(size) and (busy_until := blocks[0][1]):
+            return Loan(self, blocks.popleft()[0]) if busy_until.done() else busy_until
+        return self._lend(size)
 
     def take_at_once(self, nbytes: int) -> Loan:
-        size = _size_class(nbytes)
+        return self._lend(_size_class(nbytes))
+
+    def _lend(self, size: int) -> Loan:
         blocks = self._blocks[size]
         if blocks and ((busy_until := blocks[0][1]) is None or busy_until.done()):
             return Loan(self, blocks.popleft()[0])
