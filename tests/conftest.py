@@ -23,6 +23,7 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 KINDS = ("opencl", "simulator", "gpu")
+EVERYDAY = Path(__file__).with_name("everyday.cl")
 
 
 def pytest_addoption(parser):
@@ -66,7 +67,12 @@ def pytest_generate_tests(metafunc):
 
 @pytest.fixture(scope="session")
 def lib(dev):
-    return dev.compile(Path(__file__).with_name("everyday.cl"))
+    return dev.compile(EVERYDAY)
+
+
+@pytest.fixture(scope="session")
+def kernels(simulated):
+    return simulated.compile(EVERYDAY)
 
 
 @pytest.fixture

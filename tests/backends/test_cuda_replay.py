@@ -1,18 +1,11 @@
 """What the CUDA back end asks of the driver, as the simulator counts it."""
 
 import gc
-from pathlib import Path
 
-import pytest
 import simulator
 from support import contents
 
 import seamline as sl
-
-
-@pytest.fixture
-def kernels(simulated):
-    return simulated.compile(Path(__file__).parents[1] / "everyday.cl")
 
 
 def graph_calls():

@@ -1,13 +1,7 @@
 import gc
-from pathlib import Path
 
 import pytest
 import simulator
-
-
-@pytest.fixture(scope="session")
-def kernels(simulated):
-    return simulated.compile(Path(__file__).parents[1] / "everyday.cl")
 
 
 @pytest.fixture

@@ -14,7 +14,7 @@ from seamline.checking.mistakes import Site, frozen_state
 from seamline.kernels.signature import Access, ParameterKind
 from seamline.location import here
 from seamline.plan.commands import Command, CommandKind, flattened
-from seamline.plan.views import HostRoot, HostView, Slot, SlotKind, Value, View
+from seamline.plan.views import MADE_BY_A_CALL, HostRoot, HostView, Slot, Value, View
 from seamline.replay.invocation import Renewed
 from seamline.replay.recording import Recording
 from seamline.replay.scope import Scope
@@ -22,7 +22,6 @@ from seamline.runtime.control import LIMIT
 from seamline.symbolic.trees import leaves, map_leaves
 
 _SEAMS = (CommandKind.HOST, CommandKind.EXTERNAL)
-_OWN = (SlotKind.TEMPORARY, SlotKind.RESULT)
 
 
 def require_same_recording(scope: Scope, fresh: Recording, makes_blank_arrays: bool) -> None:
@@ -68,7 +67,7 @@ class _Side:
         return self.scope.values[operand.index] if type(operand) is Value else operand
 
     def place(self, view: View) -> tuple[Any, ...]:
-        if view.slot.kind not in _OWN:
+        if view.slot.kind not in MADE_BY_A_CALL:
             buffer = self.scope.buffer(view)
             return buffer._storage.memory, buffer._offset
         shift = self.value(view.shift) if view.shift else 0

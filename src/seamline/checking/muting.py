@@ -11,7 +11,7 @@ _STDOUT = 1
 
 
 def _flush_c_streams() -> None:
-    ctypes.CDLL("ucrtbase" if os.name == "nt" else None).fflush(None)
+    ctypes.CDLL(None).fflush(None)
 
 
 @contextmanager

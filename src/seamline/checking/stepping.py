@@ -13,13 +13,11 @@ from seamline.checking.mistakes import Site
 from seamline.checking.seams import Seam
 from seamline.errors import CheckError
 from seamline.plan.commands import CONTROL_FLOW, VALUE_KINDS, Command, CommandKind
-from seamline.plan.views import HostView, SlotKind, Value, View
+from seamline.plan.views import MADE_BY_A_CALL, HostView, SlotKind, Value, View
 from seamline.replay.scope import Scope
 from seamline.runtime.arguments import Narrowed
 from seamline.runtime.control import LIMIT, chosen_branch
 from seamline.runtime.device import Device
-
-_OWN = (SlotKind.TEMPORARY, SlotKind.RESULT)
 
 
 def step_through(checker: Checker, scope: Scope) -> Any:
@@ -40,7 +38,7 @@ class _Stepper:
         self._scope = scope
 
     def allocate(self, view: View) -> None:
-        if view.slot.kind in _OWN and view.slot not in self._scope.storages:
+        if view.slot.kind in MADE_BY_A_CALL and view.slot not in self._scope.storages:
             storage = self._device._engine.allocate(view.slot.nbytes)
             self._scope.storages[view.slot] = storage
             self._checker.ledger.add(storage)

@@ -115,6 +115,7 @@ def ordering_token() -> HostView:
     return everything_in(Slot(SlotKind.HOST, 1))
 
 
+MADE_BY_A_CALL = (SlotKind.TEMPORARY, SlotKind.RESULT)
 ANY_HOST_MEMORY = everything_in(HOST_MEMORY)
 SEAM_ORDER = ordering_token()
 

@@ -13,7 +13,7 @@ from seamline.plan.commands import CapturePathKind, Command, CommandKind, SeamRe
 from seamline.plan.hazards import Edges, requisites
 from seamline.plan.nodes import Node
 from seamline.plan.schedule import Region
-from seamline.plan.views import Slot, SlotKind, View
+from seamline.plan.views import MADE_BY_A_CALL, Slot, View
 from seamline.replay.replayer import Replayer
 from seamline.replay.scope import Scope
 from seamline.report import diagram, dot, explain, svg
@@ -177,5 +177,5 @@ class Plan:
         return list(dict.fromkeys(map(self._scope.buffer, on_device)))
 
     def _stand_in_for(self, slot: Slot) -> None:
-        if slot.kind in (SlotKind.TEMPORARY, SlotKind.RESULT) and slot not in self._scope.storages:
+        if slot.kind in MADE_BY_A_CALL and slot not in self._scope.storages:
             self._scope.storages[slot] = SymbolicStorage(self._recording, slot)
